@@ -1,0 +1,166 @@
+"""Seeded inputs for every instruction, chosen to be awkward: the diff and the conformance suite share them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.formats import NUMERIC, WORD_MAX, WORD_MIN, Array, Format
+from smgp.hal.isa import SIGNATURES, Op
+
+# How a case's fixed-point words are drawn: ordinary values; small ones, whose sums often tie; the whole
+# range and its ends, which clamp. Floats have the first kind only.
+_FLAVOURS = ("ordinary", "ties", "extreme")
+_BLOCK_SHAPES = ((1, 1), (7, 3), (33, 8), (130, 17), (1100, 16), (0, 4), (5, 0))
+_MATMUL_SHAPES = ((1, 1, 1), (3, 5, 2), (16, 16, 16), (17, 33, 15), (70, 19, 65), (9, 1300, 34), (4, 0, 3), (0, 2, 2))
+# Row lengths around the points where GPUs start to split rows; then the number of columns of the block.
+_SPARSE_SHAPES = (([1], 1), ([0, 0, 0], 2), ([3, 0, 5, 1] * 9, 8), ([63, 64, 65, 0, 1500] + [2] * 60, 16), ([70, 4] * 20, 5))
+
+
+@dataclass
+class Case:
+    """`arrays` hold stored elements, outputs included. Those in `padded` get an odd offset and stride."""
+
+    op: Op
+    format: Format
+    arrays: dict[str, Array]
+    scalars: tuple[float, ...] = ()
+    shift: int = 0
+    scalar_shift: int = 0
+    options: frozenset[str] = frozenset()
+    seed: int = 0
+    formats: dict[str, Format] = field(default_factory=dict)  # of arrays that are not in `format`
+    padded: bool = False
+    in_place: str | None = None  # the input that shares out's memory
+
+    def __str__(self) -> str:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in self.arrays.items())
+        details = " ".join([*sorted(self.options), f"shift {self.shift}"])
+        return f"{self.op.label} in {self.format}: {shapes}, {details}"
+
+
+class _Drawer:
+    def __init__(self, op: Op, format: Format, flavour: str, rng: np.random.Generator) -> None:
+        self.op, self.format, self.flavour, self.rng = op, format, flavour, rng
+
+    def numbers(self, *shape: int, format: Format | None = None) -> Array:
+        format = format or self.format
+        if not format.is_fixed:
+            return self.rng.standard_normal(shape).astype(format.storage)
+        if self.flavour == "extreme":
+            ends = self.rng.choice([WORD_MIN, WORD_MAX, -1, 0, 1], shape)
+            anywhere = self.rng.integers(WORD_MIN, WORD_MAX, shape)
+            return np.where(self.rng.random(shape) < 0.3, ends, anywhere).astype(np.int32)
+        limit = 6 if self.flavour == "ties" else 1 << format.frac_bits
+        return self.rng.integers(-limit, limit, shape, np.int32)
+
+    def shift(self, limit: int) -> int:
+        if not self.format.is_fixed:
+            return 0
+        choices = {"ordinary": [self.format.frac_bits], "ties": [1, 2], "extreme": [0, 24, 30, 32, 33, 38, 62]}
+        return min(limit, int(self.rng.choice(choices[self.flavour])))
+
+    def case(self, arrays: dict[str, Array], **fields: Any) -> Case:
+        """A case with drawn scalars, shifts and layout; an optional operand is sometimes left out."""
+        signature = SIGNATURES[self.op]
+        for operand in signature.operands:
+            if operand.optional and self.rng.random() < 0.3:
+                del arrays[operand.name]
+        sharing = [None] + [o.name for o in signature.operands if o.may_be_out and o.name in arrays]
+        return Case(
+            self.op,
+            self.format,
+            arrays,
+            tuple(self.numbers(len(signature.scalars)).tolist()),
+            self.shift(signature.max_shift),
+            self.shift(signature.max_scalar_shift),
+            seed=int(self.rng.integers(2**32)) * signature.seeded,
+            padded=bool(self.rng.integers(2)),
+            in_place=sharing[self.rng.integers(len(sharing))],
+            **fields,
+        )
+
+    def operands(self, **sizes: int) -> dict[str, Array]:
+        """Numbers for every operand that is not an index array, shaped as the signature says."""
+        sizes["1"] = 1
+        operands = [operand for operand in SIGNATURES[self.op].operands if not operand.index]
+        return {operand.name: self.numbers(sizes[operand.rows], sizes[operand.cols]) for operand in operands}
+
+
+def _block_cases(draw: _Drawer) -> Iterator[Case]:
+    for rows, cols in _BLOCK_SHAPES:
+        yield draw.case(draw.operands(n=rows, w=cols))
+
+
+def _convert_cases(draw: _Drawer) -> Iterator[Case]:
+    half_units = np.array([1, 3, 5, -1, -3, 2**32 - 1, -(2**32) - 1]) / 2 ** (draw.format.frac_bits + 1)
+    edges = np.r_[half_units, 0, 127.5, 128, -128, -129, 32768, 1e30, -1e30]
+    for source in NUMERIC:
+        x = draw.numbers(37, len(edges), format=source)
+        if source.is_fixed:
+            x[0] = np.arange(len(edges)) * 128
+        elif draw.format.is_fixed:
+            x[0], x[1, :2] = edges, (np.inf, -np.inf)
+        yield draw.case({"x": x, "out": draw.numbers(*x.shape)}, formats={"x": source})
+
+
+def _matmul_cases(draw: _Drawer) -> Iterator[Case]:
+    for (rows, terms, cols), *transposes in itertools.product(_MATMUL_SHAPES, (False, True), (False, True)):
+        arrays = draw.operands(n=rows, k=terms, w=cols)
+        options = {"subtract"} if draw.rng.integers(2) else set()
+        for name in itertools.compress("ab", transposes):
+            arrays[name] = arrays[name].T
+            options.add(f"transpose_{name}")
+        yield draw.case(arrays, options=frozenset(options))
+    if draw.flavour == "extreme":
+        left, right = _cancelling(draw, 1200)
+        yield Case(draw.op, draw.format, {"a": left, "b": right, "out": draw.numbers(1, 8)}, shift=draw.format.frac_bits)
+
+
+def _cancelling(draw: _Drawer, terms: int) -> tuple[Array, Array]:
+    """A row and a block whose running sums pass 2^63 many times over, then return into range."""
+    left = draw.rng.integers(2**30, WORD_MAX, (1, terms // 2), np.int32)
+    right = draw.rng.integers(2**30, WORD_MAX, (terms // 2, 8), np.int32)
+    nearly = right - draw.rng.integers(0, 4, right.shape, np.int32)
+    return np.hstack([left, -left]), np.vstack([right, nearly])
+
+
+def _sparse_cases(draw: _Drawer) -> Iterator[Case]:
+    pattern_names = [operand.name for operand in SIGNATURES[draw.op].operands if operand.index]
+    formats = dict.fromkeys(pattern_names, Format.INDEX)
+    for lengths, cols in _SPARSE_SHAPES * 2:
+        indptr = np.cumsum([[0, *lengths]], axis=1, dtype=np.int32)
+        pattern = {"indptr": indptr, "indices": draw.rng.integers(0, len(lengths), (1, sum(lengths)), np.int32)}
+        arrays = {name: pattern[name] for name in pattern_names}
+        arrays |= draw.operands(n=len(lengths), e=sum(lengths), w=cols)
+        if draw.op is Op.DEGREE_SCALE and draw.flavour != "extreme":
+            arrays["weights"] = np.abs(arrays["weights"])
+        if "scale" in arrays:
+            arrays["scale"][0, 1::3] = 0
+        yield draw.case(arrays, formats=formats)
+    if draw.op is Op.SPARSE_STEP and draw.flavour == "extreme":
+        for terms in (40, 1200):
+            values, x = _cancelling(draw, terms)
+            indptr = np.array([[0] + [terms] * terms], np.int32)
+            arrays = {"indptr": indptr, "indices": np.arange(terms, dtype=np.int32)[None], "values": values}
+            arrays |= {"x": x, "out": np.ones_like(x)}
+            yield Case(draw.op, draw.format, arrays, (1, 0, 0), draw.format.frac_bits, formats=formats)
+
+
+_GENERATORS: dict[Op, Callable[[_Drawer], Iterator[Case]]] = {
+    **dict.fromkeys((Op.DEGREE_SCALE, Op.LAPLACIAN, Op.SPARSE_STEP), _sparse_cases),
+    Op.CONVERT: _convert_cases,
+    Op.MATMUL: _matmul_cases,
+}
+
+COMPUTING_OPS = tuple(op for op in Op if SIGNATURES[op].operands)
+
+
+def cases_for(op: Op, format: Format, seed: int = 0) -> Iterator[Case]:
+    rng = np.random.default_rng([seed, op, NUMERIC.index(format)])
+    for flavour in _FLAVOURS if format.is_fixed else _FLAVOURS[:1]:
+        yield from _GENERATORS.get(op, _block_cases)(_Drawer(op, format, flavour, rng))

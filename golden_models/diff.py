@@ -1,0 +1,114 @@
+"""Running the same cases on a device and on the golden model, and comparing the results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from smgp.golden_models.cases import Case, cases_for
+from smgp.golden_models.device import ModelDevice, elements
+from smgp.hal.device import Device
+from smgp.hal.formats import Array, Format
+from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
+
+_POISON = 0xA5A5A5A5
+_GUARD_WORDS = 16
+# Float results must lie within this many roundings of the golden value, relative to the sum of the
+# magnitudes of their terms.
+FLOAT_ROUNDINGS = 8
+_EXACT_IN_FLOATS = (Op.COPY, Op.FILL, Op.CONVERT, Op.RANDOM)
+
+
+class Outcome(NamedTuple):
+    outputs: dict[str, Array]
+    clamped: bool
+    strayed: bool  # whether any word outside the outputs changed
+
+
+@dataclass
+class DiffResult:
+    op: str
+    format: str
+    cases: int = 0
+    max_abs_error: float = 0.0
+    ok: bool = True
+    first_difference: str | None = None
+
+
+def diff(device: Device, op: Op, format: Format, seed: int = 0) -> DiffResult:
+    """Fixed point must match bit for bit, clamp flag included; floats within FLOAT_ROUNDINGS."""
+    result = DiffResult(op.label, format.value)
+    model = ModelDevice()
+    for case in cases_for(op, format, seed):
+        if all(device.info.supports(op, other) for other in case.formats.values()):
+            error, problem = compare(device, model, case)
+            result.cases += 1
+            result.max_abs_error = max(result.max_abs_error, error)
+            if problem and result.ok:
+                result.ok, result.first_difference = False, f"{case}: {problem}"
+    return result
+
+
+def compare(device: Device, model: ModelDevice, case: Case) -> tuple[float, str | None]:
+    """The largest error, and what is wrong, if anything."""
+    got, expected, allowed = run_case(device, case), run_case(model, case), _allowed_errors(model, case)
+    largest, problems = 0.0, []
+    for name, output in got.outputs.items():
+        errors = np.nan_to_num(np.abs(output.astype(np.float64) - expected.outputs[name]), nan=np.finfo(float).max)
+        largest = max(largest, float(errors.max(initial=0)) / 2**case.format.frac_bits)
+        for row, col in np.argwhere(errors > allowed.get(name, 0))[:1]:
+            problems.append(f"{name}[{row}, {col}] is {output[row, col]}, not {expected.outputs[name][row, col]}")
+    if got.strayed:
+        problems.append("words outside the outputs were written")
+    if got.clamped != expected.clamped:
+        problems.append(f"the clamp flag is {got.clamped}")
+    return largest, "; ".join(problems) or None
+
+
+def run_case(device: Device, case: Case) -> Outcome:
+    """Lay the case out in poisoned buffers, run it, and read everything back."""
+    signature = SIGNATURES[case.op]
+    views: dict[str, View] = {}
+    images: dict[int, Array] = {}
+    try:
+        for name, array in case.arrays.items():
+            if name == "out" and case.in_place:
+                views[name] = views[case.in_place]
+                continue
+            format, (rows, cols) = case.formats.get(name, case.format), array.shape
+            offset, stride = _GUARD_WORDS + 3 * case.padded * format.words, cols + 3 * case.padded
+            image = np.full(offset + rows * stride * format.words + _GUARD_WORDS, _POISON, np.uint32)
+            view = views[name] = View(device.alloc(len(image)), offset, rows, cols, stride, format)
+            images[view.handle] = image
+            elements(image, view)[...] = array
+            device.write(view.handle, 0, image)
+
+        operands = tuple(views.get(operand.name) for operand in signature.operands)
+        descriptor = Descriptor(operands, case.scalars, case.shift, case.scalar_shift, case.options, case.seed)
+        device.ack_irq(Irq.CLAMPED)
+        clamped = device.wait(device.execute(Batch().add(case.op, descriptor))).clamped
+        after = {handle: device.read(handle, 0, len(image)) for handle, image in images.items()}
+    finally:
+        for handle in images:
+            device.free(handle)
+
+    outputs = {}
+    for name in (operand.name for operand in signature.operands if operand.written):
+        outputs[name] = elements(after[views[name].handle], views[name])
+        elements(images[views[name].handle], views[name])[...] = outputs[name]
+    return Outcome(outputs, clamped, any((after[handle] != image).any() for handle, image in images.items()))
+
+
+def _allowed_errors(model: ModelDevice, case: Case) -> dict[str, Array]:
+    if case.format.is_fixed or case.op in _EXACT_IN_FLOATS:
+        return {}
+    magnitudes = replace(
+        case,
+        arrays={name: np.abs(array) for name, array in case.arrays.items()},
+        scalars=tuple(map(abs, case.scalars)),
+        options=case.options - {"subtract"},
+    )
+    unit = FLOAT_ROUNDINGS * float(np.finfo(case.format.storage).eps)
+    return {name: unit * np.abs(output) for name, output in run_case(model, magnitudes).outputs.items()}

@@ -1,0 +1,44 @@
+"""Memory instructions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from smgp.golden_models.arithmetic import Arithmetic
+from smgp.hal.errors import NAN_TO_FIXED, DeviceFaultError
+from smgp.hal.formats import Array, Format, from_fixed, to_fixed
+
+
+def copy(numbers: Arithmetic, x: Array) -> Array:
+    return x
+
+
+def fill(numbers: Arithmetic, alpha: float) -> Array:
+    return np.asarray(alpha)
+
+
+def convert(numbers: Arithmetic, x: Array, source: Format) -> Array:
+    values = from_fixed(x, source.frac_bits) if source.is_fixed else x
+    if not numbers.format.is_fixed:
+        return numbers.round(values, 0)
+    if np.isnan(values).any():
+        raise DeviceFaultError(NAN_TO_FIXED)
+    words, clamped = to_fixed(values, numbers.format.frac_bits)
+    numbers.clamped = clamped > 0
+    return words
+
+
+def random(numbers: Arithmetic, alpha: float, seed: int, shape: tuple[int, int]) -> Array:
+    rows, cols = (np.arange(size, dtype=np.uint32) for size in shape)
+    row_keys = _mix(_mix(np.array([seed], np.uint32)) + rows)
+    uniform = _mix(row_keys[:, None] ^ _mix(~cols)).view(np.int32) >> 8
+    if numbers.format.is_fixed:
+        return numbers.round(numbers.product(alpha, uniform), 23)
+    return numbers.round(numbers.product(alpha, uniform / 2**23), 0)
+
+
+def _mix(words: Array) -> Array:
+    """Chris Wellons's lowbias32 hash."""
+    words = (words ^ words >> 16) * np.uint32(0x7FEB352D)
+    words = (words ^ words >> 15) * np.uint32(0x846CA68B)
+    return np.asarray(words ^ words >> 16)

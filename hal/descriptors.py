@@ -1,0 +1,144 @@
+"""Building descriptors from named arguments, and the one check that every descriptor passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from smgp.hal.formats import WORD_MAX, WORD_MIN, Format, to_fixed
+from smgp.hal.isa import MAX_DIMENSION, SIGNATURES, Descriptor, Op, Operand, View
+
+
+def describe(op: Op, **arguments: Any) -> Descriptor:
+    """A descriptor from views, real-valued scalars, options, `shift`, `scalar_shift` and `seed`.
+
+    By default the shifts keep a fixed-point result in its operands' format.
+    """
+    signature = SIGNATURES[op]
+    known = [operand.name for operand in signature.operands] + [*signature.scalars, *signature.options]
+    if unknown := arguments.keys() - {*known, "shift", "scalar_shift", "seed"}:
+        raise ValueError(f"{op.label} has no argument {min(unknown)!r}; it takes {', '.join(known)}")
+    if not signature.operands:
+        raise ValueError(f"{op.label} takes no descriptor")
+    operands = tuple(arguments.get(operand.name) for operand in signature.operands)
+    _check_presence(op, operands)
+
+    format = arguments["out"].format
+    has_shift = signature.max_shift and op is not Op.COLUMN_NORMS
+    shift = arguments.get("shift", format.frac_bits if has_shift else 0)
+    scalar_shift = arguments.get("scalar_shift", format.frac_bits if signature.max_scalar_shift else 0)
+    scalars = [float(arguments.get(name, default)) for name, default in signature.scalars.items()]
+    if format.is_fixed:
+        words, clamped = to_fixed(scalars, scalar_shift if signature.max_scalar_shift else format.frac_bits)
+        if clamped:
+            raise ValueError(f"{op.label}: the scalars {scalars} do not fit in {format}")
+        scalars = words.tolist()
+    options = frozenset(name for name in signature.options if arguments.get(name))
+    return Descriptor(operands, tuple(scalars), shift, scalar_shift, options, arguments.get("seed", 0))
+
+
+def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) -> None:
+    """Raise ValueError unless the instruction can run without leaving its buffers or racing itself."""
+    for name, handle, end in _check_operands(op, descriptor.operands, descriptor.options):
+        if handle not in buffer_words:
+            raise ValueError(f"{op.label}: {name} is in buffer {handle}, which was freed or never allocated")
+        if end > buffer_words[handle]:
+            raise ValueError(f"{op.label}: {name} ends at word {end} of a {buffer_words[handle]}-word buffer")
+
+    signature = SIGNATURES[op]
+    fixed = descriptor.format.is_fixed
+    for name, value, limit in (
+        ("shift", descriptor.shift, signature.max_shift * fixed),
+        ("scalar_shift", descriptor.scalar_shift, signature.max_scalar_shift * fixed),
+        ("seed", descriptor.seed, (2**32 - 1) * signature.seeded),
+    ):
+        if not (isinstance(value, int) and 0 <= value <= limit):
+            raise ValueError(f"{op.label} in {descriptor.format}: {name} is {value}, not in 0 to {limit}")
+    if len(descriptor.scalars) != len(signature.scalars):
+        raise ValueError(f"{op.label} takes {len(signature.scalars)} scalars, not {len(descriptor.scalars)}")
+    for scalar in descriptor.scalars:
+        if not _fits(scalar, descriptor.format):
+            raise ValueError(f"{op.label}: the scalar {scalar} is not a finite number in {descriptor.format}")
+
+
+def _fits(scalar: float, format: Format) -> bool:
+    if format.is_fixed:
+        return isinstance(scalar, int) and WORD_MIN <= scalar <= WORD_MAX
+    return abs(scalar) < (3.4e38 if format is Format.FLOAT32 else math.inf)
+
+
+def _check_presence(op: Op, views: tuple[View | None, ...]) -> None:
+    operands = SIGNATURES[op].operands
+    if len(views) != len(operands):
+        raise ValueError(f"{op.label} takes {len(operands)} operands, not {len(views)}")
+    for operand, view in zip(operands, views, strict=True):
+        if not (isinstance(view, View) or (view is None and operand.optional)):
+            raise ValueError(f"{op.label} needs {operand.name} as a view (see MemoryMapper.view)")
+
+
+# An iteration sends the same operands thousands of times, with new scalars.
+@lru_cache(maxsize=1024)
+def _check_operands(
+    op: Op, views: tuple[View | None, ...], options: frozenset[str]
+) -> tuple[tuple[str, int, int], ...]:
+    """Check all that does not depend on the buffers; return each operand's name, handle and end."""
+    signature = SIGNATURES[op]
+    _check_presence(op, views)
+    if unknown := options - set(signature.options):
+        raise ValueError(f"{op.label} has no option {min(unknown)!r}")
+    given = [(o, view) for o, view in zip(signature.operands, views, strict=True) if view is not None]
+    out = given[-1][1]
+    for operand, view in given:
+        _check_layout(f"{op.label}: {operand.name}", view)
+        if operand.index:
+            allowed: tuple[Format, ...] = (Format.INDEX,)
+        elif op is Op.CONVERT or out.format not in signature.formats:
+            allowed = signature.formats
+        else:
+            allowed = (out.format,)
+        if view.format not in allowed:
+            raise ValueError(f"{op.label}: {operand.name} is {view.format}, not {' or '.join(allowed)}")
+    _check_shapes(op, given, options)
+    for target, written in given:
+        for operand, view in given:
+            in_place = operand.may_be_out and view == written
+            if target.written and operand is not target and not in_place and _overlap(view, written):
+                raise ValueError(f"{op.label}: {target.name} overlaps {operand.name}")
+    return tuple((operand.name, view.handle, view.offset + view.span) for operand, view in given)
+
+
+def _check_layout(subject: str, view: View) -> None:
+    if not all(0 <= size <= MAX_DIMENSION for size in (view.rows, view.cols, view.stride)):
+        raise ValueError(f"{subject} must have rows, columns and stride from 0 to {MAX_DIMENSION}")
+    if view.stride < view.cols:
+        raise ValueError(f"{subject} has stride {view.stride}, less than its {view.cols} columns")
+    if view.offset < 0 or view.offset % view.format.words:
+        raise ValueError(f"{subject} has offset {view.offset}, which is negative or splits an element")
+
+
+def _check_shapes(op: Op, given: list[tuple[Operand, View]], options: frozenset[str]) -> None:
+    sizes = {"1": 1}
+    for operand, view in given:
+        shape = (view.cols, view.rows) if f"transpose_{operand.name}" in options else (view.rows, view.cols)
+        for symbol, size in zip((operand.rows, operand.cols), shape, strict=True):
+            if symbol == "n+1":
+                symbol, size = "n", size - 1
+            if sizes.setdefault(symbol, size) != size:
+                shapes = ", ".join(f"{o.name} is {v.rows} x {v.cols}" for o, v in given)
+                wanted = f"{operand.name} must be {operand.rows} x {operand.cols}"
+                raise ValueError(f"{op.label}: mismatched shapes ({shapes}; {wanted})")
+
+
+def _overlap(a: View, b: View) -> bool:
+    first, second = sorted((a, b), key=lambda view: view.offset)
+    distance = second.offset - first.offset
+    if a.handle != b.handle or not second.span or distance >= first.span:
+        return False
+    pitch = first.stride * first.format.words
+    if pitch != second.stride * second.format.words:
+        return True
+    # Column ranges of one matrix interleave in memory without touching.
+    start = distance % pitch
+    return start < first.cols * first.format.words or start + second.cols * second.format.words > pitch

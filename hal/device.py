@@ -1,0 +1,299 @@
+"""The Device contract. Arguments are checked here, once; back ends fill in the hooks."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from smgp.hal import isa
+from smgp.hal.descriptors import validate
+from smgp.hal.errors import DeviceError, DeviceFaultError, DeviceMemoryError, DeviceTimeoutError
+from smgp.hal.formats import WORD_BYTES, Array, Format
+from smgp.hal.isa import Batch, Engine, Irq, Op, View
+
+Kind = Literal["card", "gpu", "cpu", "model", "simulator"]
+
+# Most waits are shorter than the shortest sleep, so a wait first spins for this long.
+_SPIN_SECONDS = 300e-6
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    description: str
+    kind: Kind
+    native_format: Format
+    formats: tuple[Format, ...]
+    memory_bytes: int
+    clock_mhz: int = 0
+    ops: tuple[Op, ...] = tuple(Op)
+
+    def supports(self, op: Op, format: Format) -> bool:
+        return op in self.ops and (format in self.formats or format is Format.INDEX)
+
+    @property
+    def engine_mask(self) -> int:
+        return sum({isa.ENGINE_OF[op] for op in self.ops})
+
+
+def _engine_is_busy(engine: Engine) -> property:
+    return property(lambda status: bool(status.busy & engine))
+
+
+@dataclass(frozen=True)
+class Status:
+    """A snapshot of the queue. As an integer it is the mask of busy engines."""
+
+    completed: int  # the highest fence that has finished
+    busy: int = 0
+    irqs: int = 0  # bit n is set while interrupt n is pending
+    waiting_for: str | None = None  # the oldest unfinished work
+    fault: str | None = None
+
+    spectral = _engine_is_busy(Engine.SPECTRAL)
+    hd = _engine_is_busy(Engine.HD)
+    topo = _engine_is_busy(Engine.TOPOLOGY)
+    rewrite = _engine_is_busy(Engine.REWRITE)
+    dense = _engine_is_busy(Engine.DENSE)
+
+    @property
+    def done(self) -> bool:
+        """Whether the queue has nothing left to run; `fault` says if it stopped short."""
+        return self.waiting_for is None
+
+    @property
+    def clamped(self) -> bool:
+        return bool(self.irqs >> Irq.CLAMPED & 1)
+
+    def __index__(self) -> int:
+        return self.busy
+
+
+@dataclass
+class Counters:
+    """Totals since the device was opened. What a device cannot count stays 0."""
+
+    instructions: int = 0
+    cycles: int = 0
+    hbm_reads: int = 0  # words
+    hbm_writes: int = 0
+    noc_flits: int = 0
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
+    peak_memory_bytes: int = 0
+
+
+class PreparedGraph(NamedTuple):
+    """A valid, symmetric adjacency matrix in three buffers that the caller must free."""
+
+    indptr: View
+    indices: View
+    weights: View
+    degrees: Array
+    loops: int
+    roots: Array | None  # each node's component, named by its lowest node; None if there is only one
+
+
+class Device(ABC):
+    """One in-order queue over buffers of 32-bit words. Use a device from one thread at a time.
+
+    A class registered in the entry-point group `smgp.devices` is called with an index into its
+    `discover()` list.
+    """
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        self.timeout = 600.0  # seconds, for waits that are given no limit of their own
+        self.poll_interval = 100e-6
+        self._counters = Counters()
+        self._buffer_words: dict[int, int] = {}
+        self._used_bytes = 0
+        self._handles = itertools.count(1)
+        self._last_fence = 0
+        self._discarded: list[range] = []
+        self._closed = False
+
+    @classmethod
+    @abstractmethod
+    def discover(cls) -> list[DeviceInfo]:
+        """The devices of this class that are present, or a DeviceNotFoundError that says what is missing."""
+
+    def alloc(self, words: int) -> int:
+        """The handle of a new, zeroed buffer. Handles are never reused."""
+        self._require_open()
+        if words < 0:
+            raise ValueError(f"a buffer cannot have {words} words")
+        free_bytes = self.info.memory_bytes - self._used_bytes
+        if words * WORD_BYTES > free_bytes:
+            raise DeviceMemoryError(
+                f"{self.info.name} is out of memory: {words * WORD_BYTES / 1e6:,.0f} MB were asked for, and "
+                f"{free_bytes / 1e6:,.0f} of its {self.info.memory_bytes / 1e6:,.0f} MB are free"
+            )
+        handle = next(self._handles)
+        self._alloc(handle, words)
+        self._register(handle, words)
+        return handle
+
+    def free(self, handle: int) -> None:
+        """Release a buffer once the work already queued has finished with it."""
+        self._check_range(handle, 0, 0)
+        self._used_bytes -= self._buffer_words.pop(handle) * WORD_BYTES
+        self._free(handle)
+
+    def write(self, handle: int, offset: int, words: Array) -> None:
+        """Store a flat uint32 array, after all queued work."""
+        if words.dtype != np.uint32 or words.ndim != 1:
+            raise ValueError(f"write takes a flat uint32 array, not {words.dtype} of shape {words.shape}")
+        self._check_range(handle, offset, len(words))
+        self.wait()
+        if len(words):
+            self._write(handle, offset, words)
+        self._counters.bytes_to_device += words.nbytes
+
+    def read(self, handle: int, offset: int, count: int) -> Array:
+        """A uint32 array that the caller owns, after all queued work."""
+        self._check_range(handle, offset, count)
+        self.wait()
+        self._counters.bytes_to_host += count * WORD_BYTES
+        return self._read(handle, offset, count) if count else np.empty(0, np.uint32)
+
+    def execute(self, batch: Batch) -> int:
+        """Queue a batch and return its fence. If any descriptor is invalid, nothing is queued."""
+        self._require_open()
+        for instruction in batch.instructions:
+            op = instruction.op
+            if op is not None and isa.SIGNATURES[op].operands:
+                if instruction.operand >= len(batch.descriptors):
+                    raise ValueError(f"{op.label}: the batch has no descriptor {instruction.operand}")
+                self.check(op, batch.descriptors[instruction.operand])
+        self._last_fence += 1
+        self._submit(batch, self._last_fence)
+        return self._last_fence
+
+    def check(self, op: Op, descriptor: isa.Descriptor) -> None:
+        """Raise ValueError if `execute` would refuse this instruction."""
+        self._require_open()
+        validate(op, descriptor, self._buffer_words)
+        for view in descriptor.operands:
+            if view is not None and not self.info.supports(op, view.format):
+                raise ValueError(f"{self.info.name} cannot run {op.label} in {view.format}")
+
+    def poll(self) -> Status:
+        self._require_open()
+        return self._poll()
+
+    def wait(self, fence: int | None = None, timeout: float | None = None) -> Status:
+        """Block until `fence` (by default the last) has finished; raise the first fault if there is one."""
+        if fence is None:
+            fence = self._last_fence
+        elif not 0 <= fence <= self._last_fence:
+            raise ValueError(f"fence {fence} was never issued; the last is {self._last_fence}")
+        elif any(fence in fences for fences in self._discarded):
+            raise DeviceError(f"the work of fence {fence} was discarded by a reset")
+        status = self.poll()
+
+        def settled() -> bool:
+            nonlocal status
+            if status.completed < fence:
+                status = self._poll()
+            return status.completed >= fence or status.fault is not None
+
+        self._await(settled, lambda: f"{status.waiting_for}", timeout)
+        if status.fault is not None:
+            raise DeviceFaultError(f"{self.info.name}: {status.fault}; reset the device to go on")
+        return status
+
+    def ack_irq(self, irq: int) -> None:
+        self._require_open()
+        if irq not in set(Irq):
+            known = ", ".join(f"{number.value} ({number.name.lower()})" for number in Irq)
+            raise ValueError(f"there is no interrupt {irq}; there are {known}")
+        self._ack_irq(Irq(irq))
+
+    def reset(self, engine_mask: int = isa.ALL_ENGINES) -> None:
+        """Recover from a fault or a hang in these engines, discarding the work behind it. Buffers stay."""
+        self._require_open()
+        if not 0 < engine_mask < 2**32:
+            raise ValueError(f"engine mask {engine_mask:#x} must select an engine and fit in 32 bits")
+        if discarded := self._reset(engine_mask):
+            self._discarded.append(discarded)
+
+    def counters(self) -> Counters:
+        self._require_open()
+        return Counters(**vars(self._counters))
+
+    def prepare_graph(
+        self, indptr: Array, indices: Array, weights: Array, format: Format
+    ) -> PreparedGraph | None:
+        """Optional: check and symmetrise a CSR matrix and find its components. None leaves it to the host."""
+        return None
+
+    def close(self) -> None:
+        """Free every buffer and release the device. Closing again does nothing."""
+        if not self._closed:
+            for handle in list(self._buffer_words):
+                self.free(handle)
+            self._closed = True
+            self._close()
+
+    def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:
+        limit = self.timeout if timeout is None else timeout
+        start = time.monotonic()
+        while not ready():
+            elapsed = time.monotonic() - start
+            if not elapsed < limit:
+                raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
+            if elapsed > _SPIN_SECONDS:
+                time.sleep(min(self.poll_interval, limit - elapsed))
+
+    def _register(self, handle: int, words: int) -> None:
+        self._buffer_words[handle] = words
+        self._used_bytes += words * WORD_BYTES
+        self._counters.peak_memory_bytes = max(self._counters.peak_memory_bytes, self._used_bytes)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise DeviceError(f"{self.info.name} is closed")
+
+    def _check_range(self, handle: int, offset: int, count: int) -> None:
+        self._require_open()
+        if handle not in self._buffer_words:
+            raise ValueError(f"buffer {handle} was freed or never allocated")
+        if offset < 0 or count < 0 or offset + count > self._buffer_words[handle]:
+            raise ValueError(
+                f"{count} words at offset {offset} go outside a buffer of {self._buffer_words[handle]} words"
+            )
+
+    @abstractmethod
+    def _alloc(self, handle: int, words: int) -> None: ...
+
+    @abstractmethod
+    def _free(self, handle: int) -> None: ...
+
+    @abstractmethod
+    def _write(self, handle: int, offset: int, words: Array) -> None: ...
+
+    @abstractmethod
+    def _read(self, handle: int, offset: int, count: int) -> Array: ...
+
+    @abstractmethod
+    def _submit(self, batch: Batch, fence: int) -> None: ...
+
+    @abstractmethod
+    def _poll(self) -> Status: ...
+
+    @abstractmethod
+    def _ack_irq(self, irq: Irq) -> None: ...
+
+    @abstractmethod
+    def _reset(self, engine_mask: int) -> range:
+        """Returns the fences whose work was discarded; they then count as completed."""
+
+    @abstractmethod
+    def _close(self) -> None: ...

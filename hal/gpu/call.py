@@ -1,0 +1,25 @@
+"""An instruction's descriptor, turned into kernel arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from smgp.hal.gpu.runtime import ABSENT, DeviceArray, Memory
+from smgp.hal.isa import Descriptor
+
+
+class Call:
+    """Kernels take `arguments` first: the arrays in the signature's order, the scalars, then `rounding`."""
+
+    def __init__(self, descriptor: Descriptor, buffers: Mapping[int, Memory], clamped: DeviceArray) -> None:
+        self.descriptor = descriptor
+        self.format = format = descriptor.format
+        self.views: tuple[Any, ...] = descriptor.operands
+        self.arrays = [
+            ABSENT if v is None else DeviceArray(buffers[v.handle], v.offset // v.format.words, v.stride)
+            for v in descriptor.operands
+        ]
+        scalars = descriptor.scalars if format.is_fixed else map(format.storage.type, descriptor.scalars)
+        self.rounding = descriptor.shift, descriptor.scalar_shift, clamped
+        self.arguments = *self.arrays, *scalars, *self.rounding

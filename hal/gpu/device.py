@@ -1,0 +1,102 @@
+"""The Device that CUDA and OpenCL share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from smgp.hal.device import DeviceInfo, PreparedGraph
+from smgp.hal.formats import WORD_BYTES, Array, Format
+from smgp.hal.gpu import dense, prepare
+from smgp.hal.gpu.call import Call
+from smgp.hal.gpu.launcher import Launcher
+from smgp.hal.gpu.runtime import DeviceArray, Memory, Runtime
+from smgp.hal.gpu.sparse import SparseEngine
+from smgp.hal.gpu.transfers import Transfers
+from smgp.hal.host_queue import HostQueueDevice, Marker
+from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
+
+
+class GpuDevice(HostQueueDevice):
+    def __init__(self, info: DeviceInfo, runtime: Runtime) -> None:
+        super().__init__(info)
+        self._runtime = runtime
+        self._transfers = Transfers(runtime, lambda event: self._await(event, lambda: "a transfer"))
+        self._launcher = Launcher(runtime, self._transfers)
+        self._sparse = SparseEngine(self._launcher)
+        self._buffers: dict[int, Memory] = {}
+        self._clamped = self._launcher.scratch(1, zeroed=True)
+        self._may_have_clamped = False
+        self._launches: dict[Op, Callable[[Call], None]] = {
+            **{op: partial(launch, self._launcher) for op, launch in dense.LAUNCHES.items()},
+            Op.DEGREE_SCALE: self._sparse.degree_scale,
+            Op.LAPLACIAN: self._sparse.laplacian,
+            Op.SPARSE_STEP: self._sparse.sparse_step,
+        }
+
+    def prepare_graph(self, indptr: Array, indices: Array, weights: Array, format: Format) -> PreparedGraph | None:
+        # Weights are judged before they are narrowed, or tiny ones would vanish unnoticed.
+        working = Format.FLOAT64 if weights.dtype == np.float64 else format
+        too_large = len(indices) > prepare.MAX_ENTRIES
+        if format.is_fixed or working not in self.info.formats or weights.itemsize > 8 or too_large:
+            return None
+        self.wait()
+        graph = prepare.upload(self._launcher, indptr, indices, weights, working)
+        self._counters.bytes_to_device += WORD_BYTES * (len(indptr) + len(indices) * (1 + working.words))
+        if (regular := prepare.regularise(self._launcher, graph)) is None:
+            return None
+        graph, loops = regular
+        degrees, roots = prepare.degrees_and_roots(self._launcher, graph)
+        self._counters.bytes_to_host += degrees.nbytes + (0 if roots is None else roots.nbytes)
+        return PreparedGraph(
+            self._adopt(graph.pattern.indptr, len(indptr), Format.INDEX),
+            self._adopt(graph.pattern.indices, graph.pattern.entries, Format.INDEX),
+            self._adopt(graph.weights, graph.pattern.entries, working),
+            degrees,
+            loops,
+            roots,
+        )
+
+    def _adopt(self, array: DeviceArray, count: int, format: Format) -> View:
+        handle = next(self._handles)
+        self._buffers[handle] = array.memory
+        self._register(handle, count * format.words)
+        return View(handle, 0, 1, count, count, format)
+
+    def _run(self, op: Op, descriptor: Descriptor) -> None:
+        call = Call(descriptor, self._buffers, self._clamped)
+        self._may_have_clamped |= call.format.is_fixed
+        try:
+            self._launches[op](call)
+        finally:
+            for operand, view in zip(SIGNATURES[op].operands, call.views, strict=True):
+                if operand.written:
+                    self._sparse.buffer_changed(view.handle)
+
+    def _mark(self) -> Marker:
+        if not self._may_have_clamped:
+            return Marker(self._runtime.event(), lambda: False)
+        # Each batch has a flag of its own that follows it to the host, so polling never blocks.
+        arrived, flag = self._transfers.start_download(self._clamped.memory, 0, WORD_BYTES)
+        self._clamped, self._may_have_clamped = self._launcher.scratch(1, zeroed=True), False
+        return Marker(arrived, lambda: bool(flag.any()))
+
+    def _alloc(self, handle: int, words: int) -> None:
+        self._buffers[handle] = self._launcher.scratch(words, zeroed=True).memory
+
+    def _free(self, handle: int) -> None:
+        self._sparse.buffer_changed(handle)
+        del self._buffers[handle]
+
+    def _write(self, handle: int, offset: int, words: Array) -> None:
+        self._sparse.buffer_changed(handle)
+        self._transfers.upload(self._buffers[handle], offset * WORD_BYTES, words, np.uint32)
+
+    def _read(self, handle: int, offset: int, count: int) -> Array:
+        return self._transfers.download(self._buffers[handle], offset * WORD_BYTES, count, np.uint32)
+
+    def _close(self) -> None:
+        self._transfers.close()
+        self._runtime.close()

@@ -1,0 +1,49 @@
+// The little that differs between OpenCL C and CUDA C++, so that each kernel is written once.
+#ifdef __OPENCL_VERSION__
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+typedef long i64;
+typedef ulong u64;
+#define KERNEL __kernel void
+#define FUNCTION static inline
+#define GLOBAL __global
+#define SHARED __local
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define THREAD ((i64)get_global_id(0))
+#define GROUP ((i64)get_group_id(0))
+#define LANE ((int)get_local_id(0))
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_CAS atomic_cmpxchg
+#define MUL_HIGH mul_hi
+#else
+typedef long long i64;
+typedef unsigned long long u64;
+#define KERNEL extern "C" __global__ void
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define SHARED __shared__
+#define BARRIER() __syncthreads()
+#define THREAD ((i64)blockIdx.x * blockDim.x + threadIdx.x)
+#define GROUP ((i64)blockIdx.x)
+#define LANE ((int)threadIdx.x)
+#define ATOMIC_ADD atomicAdd
+#define ATOMIC_CAS atomicCAS
+#define MUL_HIGH __umul64hi
+#endif
+typedef unsigned int u32;
+
+// An array argument is a buffer, an offset and a row stride, both in elements. An absent one is null.
+#define ARRAY(type, name) GLOBAL type *name, i64 name##_offset, i64 name##_stride
+#define AT(name, row, col) name[name##_offset + (i64)(row) * name##_stride + (col)]
+#define ITEM(name, index) name[name##_offset + (index)]
+
+// The row of a valid CSR matrix that holds this entry.
+FUNCTION int row_of(GLOBAL const int *indptr, int rows, int entry) {
+    int low = 0, high = rows;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        if (indptr[middle] <= entry) low = middle; else high = middle;
+    }
+    return low;
+}

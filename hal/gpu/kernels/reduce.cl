@@ -1,0 +1,37 @@
+// Long sums, as a tree of partial sums in a fixed order: accurate, and the same on every run.
+// Row p of `partials` holds the p-th partial sum of each output.
+
+FUNCTION sum column_sum(GLOBAL const sum *partials, i64 start, i64 end, i64 outputs, i64 output) {
+    sum total = empty_sum();
+    for (i64 part = start; part < end; part++) total = add(total, partials[part * outputs + output]);
+    return total;
+}
+
+KERNEL sum_squares(ARRAY(const number, x), ARRAY(sum, partials), i64 rows, i64 cols, i64 fan_in) {
+    i64 part = THREAD / cols, col = THREAD - part * cols, start = part * fan_in;
+    if (start >= rows) return;
+    sum total = empty_sum();
+    for (i64 row = start; row < min(start + fan_in, rows); row++)
+        total = add_product(total, AT(x, row, col), AT(x, row, col));
+    partials[THREAD] = total;
+}
+
+KERNEL fold(ARRAY(const sum, partials), ARRAY(sum, folded), i64 parts, i64 outputs, i64 fan_in) {
+    i64 part = THREAD / outputs, start = part * fan_in;
+    if (start >= parts) return;
+    folded[THREAD] = column_sum(partials, start, min(start + fan_in, parts), outputs, THREAD - part * outputs);
+}
+
+KERNEL finish_norms(ARRAY(const sum, partials), ARRAY(number, out), ROUNDING, i64 parts, i64 cols) {
+    if (THREAD < cols) ITEM(out, THREAD) = root(column_sum(partials, 0, parts, cols, THREAD), shift, clamped);
+}
+
+KERNEL finish_matmul(ARRAY(const sum, partials), ARRAY(const number, z), ARRAY(number, out), ROUNDING,
+                     i64 parts, i64 rows, i64 cols, i64 subtract) {
+    if (THREAD >= rows * cols) return;
+    i64 row = THREAD / cols, col = THREAD - row * cols;
+    sum total = column_sum(partials, 0, parts, rows * cols, THREAD);
+    if (subtract) total = negated(total);
+    if (z) total = add(total, term(AT(z, row, col), shift));
+    AT(out, row, col) = rounded(total, shift, clamped);
+}

@@ -1,0 +1,59 @@
+"""Compiling and launching the kernels in `kernels/`."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.formats import WORD_BYTES, Format
+from smgp.hal.gpu.runtime import GROUP_SIZE, DeviceArray, Kernel, Runtime
+from smgp.hal.gpu.transfers import Transfers
+
+C_TYPES = {Format.FLOAT32: "float", Format.FLOAT64: "double"} | dict.fromkeys(
+    (Format.Q8_24, Format.Q16_16, Format.INDEX), "int"
+)
+
+
+def source_of(file: str, format: Format, **defines: object) -> str:
+    """The whole text of a kernel file, specialised for one format."""
+    defines |= {"NUMBER": C_TYPES[format], "FIXED": int(C_TYPES[format] == "int")}
+    folder = files(__package__) / "kernels"
+    header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
+    return header + "".join((folder / name).read_text() for name in ("dialect.h", "numbers.h", f"{file}.cl"))
+
+
+def sum_bytes(format: Format) -> int:
+    """The size of the kernels' `sum` type."""
+    return 16 if format.is_fixed else format.storage.itemsize
+
+
+class Launcher:
+    def __init__(self, runtime: Runtime, transfers: Transfers) -> None:
+        self.runtime = runtime
+        self.transfers = transfers
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+
+    def launch(self, kernel: str, format: Format, threads: int, *arguments: Any, **defines: object) -> None:
+        """Run `file.name` on at least this many threads."""
+        if not threads:
+            return
+        key = kernel, format, *defines.values()
+        if key not in self._kernels:
+            file, name = kernel.split(".")
+            self._kernels[key] = self.runtime.compile(source_of(file, format, **defines), name)
+        flat: list[Any] = []
+        for argument in arguments:
+            if isinstance(argument, DeviceArray):
+                flat += argument
+            else:
+                flat.append(argument)
+        self._kernels[key](-(-threads // GROUP_SIZE), flat)
+
+    def scratch(self, count: int, item_bytes: int = WORD_BYTES, zeroed: bool = False) -> DeviceArray:
+        return DeviceArray(self.runtime.allocate(max(count, 1) * item_bytes, zeroed))
+
+    def read_ints(self, array: DeviceArray, count: int = 1, start: int = 0) -> list[int]:
+        """Waits for the kernels launched so far."""
+        return list(self.transfers.download(array.memory, start * WORD_BYTES, count, np.int32).tolist())

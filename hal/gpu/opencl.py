@@ -1,0 +1,142 @@
+"""The `opencl` device, through pyopencl."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.tools
+
+from smgp.hal.device import DeviceInfo
+from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceNotFoundError
+from smgp.hal.formats import NUMERIC, Array, Format
+from smgp.hal.gpu.device import GpuDevice
+from smgp.hal.gpu.runtime import GROUP_SIZE, Event, Gemm, Kernel, Memory
+
+
+class OpenCLDevice(GpuDevice):
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        return [_describe(index, device) for index, device in enumerate(_devices())]
+
+    def __init__(self, index: int = 0) -> None:
+        super().__init__(self.discover()[index], OpenCLRuntime(_devices()[index]))
+
+
+def _is_cpu(device: Any) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
+@cache
+def _devices() -> list[Any]:
+    """GPUs first, so that plain `opencl` is the fastest."""
+    try:
+        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+    except cl.Error:
+        devices = []
+    if not devices:
+        raise DeviceNotFoundError("OpenCL has no driver; install your GPU's, or pocl-opencl-icd for the CPU")
+    return sorted(devices, key=_is_cpu)
+
+
+def _describe(index: int, device: Any) -> DeviceInfo:
+    return DeviceInfo(
+        f"opencl:{index}" if index else "opencl",
+        f"{device.name.strip()} ({device.platform.name})",
+        "cpu" if _is_cpu(device) else "gpu",
+        Format.FLOAT32,
+        tuple(f for f in NUMERIC if f is not Format.FLOAT64 or "cl_khr_fp64" in device.extensions),
+        device.global_mem_size,
+        device.max_clock_frequency,
+    )
+
+
+@cache
+def _context(device: Any) -> Any:
+    return cl.Context([device])
+
+
+@cache
+def _program(device: Any, source: str) -> Any:
+    with warnings.catch_warnings():
+        # Some compilers always write to the build log, which pyopencl then reports.
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Program(_context(device), source).build()  # pyopencl or the driver keeps binaries on disk
+
+
+def _argument_type(argument: Any) -> Any:
+    return np.int64 if isinstance(argument, int) else type(argument) if np.isscalar(argument) else None
+
+
+class OpenCLRuntime:
+    gemm: Callable[[Gemm], None] | None = None
+
+    def __init__(self, device: Any) -> None:
+        self.vector_bytes = 32 if _is_cpu(device) else 16
+        self._device = device
+        self._queue = cl.CommandQueue(_context(device))
+        self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self._queue))
+
+    def allocate(self, size: int, zeroed: bool) -> Memory:
+        try:
+            memory = self._pool.allocate(size)
+            if zeroed:
+                cl.enqueue_fill_buffer(self._queue, memory, np.uint32(0), 0, size)
+        except cl.Error as error:
+            raise DeviceMemoryError(
+                f"OpenCL is out of memory for a buffer of {size / 1e6:,.0f} MB; this device's largest is "
+                f"{self._device.max_mem_alloc_size / 1e6:,.0f} MB ({error})"
+            ) from error
+        return memory
+
+    def allocate_pinned(self, size: int) -> Array:
+        try:
+            buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
+            # Mapping blocks, so it has a queue of its own rather than wait for running kernels.
+            queue = cl.CommandQueue(self._queue.context)
+            pinned, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ | cl.map_flags.WRITE, 0, size, "u1")
+        except cl.Error as error:
+            raise DeviceMemoryError(f"OpenCL cannot pin {size / 1e6:,.0f} MB of host memory") from error
+        return np.asarray(pinned)
+
+    def upload(self, memory: Memory, offset: int, pinned: Array) -> Event:
+        return self._watch(cl.enqueue_copy(self._queue, memory, pinned, dst_offset=offset, is_blocking=False))
+
+    def download(self, memory: Memory, offset: int, pinned: Array) -> Event:
+        return self._watch(cl.enqueue_copy(self._queue, pinned, memory, src_offset=offset, is_blocking=False))
+
+    def event(self) -> Event:
+        return self._watch(cl.enqueue_marker(self._queue))
+
+    def compile(self, source: str, name: str) -> Kernel:
+        kernel = None
+
+        def launch(groups: int, arguments: Sequence[Any]) -> None:
+            nonlocal kernel
+            try:
+                if kernel is None:
+                    kernel = cl.Kernel(_program(self._device, source), name)
+                    kernel.set_scalar_arg_dtypes([_argument_type(argument) for argument in arguments])
+                kernel(self._queue, (groups * GROUP_SIZE,), (GROUP_SIZE,), *arguments)
+            except cl.Error as error:
+                raise DeviceError(f"OpenCL failed in {name}: {error}") from error
+
+        return launch
+
+    def close(self) -> None:
+        self._pool.stop_holding()
+
+    def _watch(self, event: Any) -> Event:
+        self._queue.flush()
+
+        def finished() -> bool:
+            status = event.command_execution_status
+            if status < 0:
+                raise DeviceError(f"OpenCL failed with status {status}")
+            return bool(status == cl.command_execution_status.COMPLETE)
+
+        return finished

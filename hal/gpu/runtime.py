@@ -1,0 +1,65 @@
+"""What a vendor's runtime must supply. All of its work goes to one in-order stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from smgp.hal.formats import Array, Format
+
+GROUP_SIZE = 256
+
+Memory = Any  # released, in stream order, when the last reference goes
+Event = Callable[[], bool]  # whether the work before it has finished
+Kernel = Callable[[int, Sequence[Any]], None]  # takes the number of groups, and the arguments
+
+
+class DeviceArray(NamedTuple):
+    """A kernel's array argument. Offset and stride count elements."""
+
+    memory: Memory
+    offset: int = 0
+    stride: int = 0
+
+
+ABSENT = DeviceArray(None)
+
+
+class Gemm(NamedTuple):
+    """Row-major `out = alpha * a b + beta * out`, `repeats` times, each array moving on by its step."""
+
+    format: Format
+    rows: int
+    cols: int
+    terms: int
+    a: DeviceArray
+    b: DeviceArray
+    out: DeviceArray
+    transpose_a: bool
+    transpose_b: bool
+    alpha: float = 1.0
+    beta: float = 0.0
+    repeats: int = 1
+    steps: tuple[int, int, int] = (0, 0, 0)
+
+
+class Runtime(Protocol):
+    vector_bytes: int  # the widest load worth giving one thread
+    gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
+
+    def allocate(self, size: int, zeroed: bool) -> Memory:
+        """`size` bytes, or a DeviceMemoryError."""
+
+    def allocate_pinned(self, size: int) -> Array:
+        """Page-locked host bytes that live as long as the array."""
+
+    def upload(self, memory: Memory, offset: int, pinned: Array) -> Event: ...
+
+    def download(self, memory: Memory, offset: int, pinned: Array) -> Event: ...
+
+    def event(self) -> Event: ...
+
+    def compile(self, source: str, name: str) -> Kernel:
+        """Arguments are Memory or None, Python ints for i64, and NumPy floats."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,103 @@
+"""Copies between NumPy arrays and device memory, all through pinned host memory."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from smgp.hal.formats import Array
+from smgp.hal.gpu.runtime import Event, Memory, Runtime
+
+_STAGE_BYTES = 32 << 20
+_STAGES_IN_FLIGHT = 2
+# One core copies several times slower than PCIe, so copies of this size and more are shared out.
+_LARGE_BYTES = 1 << 20
+# Large results are handed out in pinned memory, saving a copy, until this much is pinned.
+_PINNED_LIMIT_BYTES = 2 << 30
+
+
+class _Lease:
+    """The owner of a pinned block for NumPy: it dies with the last array that looks into the block."""
+
+    def __init__(self, block: Array) -> None:
+        self.block = block
+        self.__array_interface__ = block.__array_interface__
+
+
+class Transfers:
+    """`wait` blocks on an event, up to the device's time limit."""
+
+    def __init__(self, runtime: Runtime, wait: Callable[[Event], None]) -> None:
+        self._runtime = runtime
+        self._wait = wait
+        self._idle: defaultdict[int, list[Array]] = defaultdict(list)
+        self._pinned_bytes = 0
+        self._in_flight: deque[tuple[Event, Array]] = deque()
+        self._workers = min(8, os.cpu_count() or 1)
+        self._threads = ThreadPoolExecutor(self._workers, "smgp-copy")
+
+    def upload(self, memory: Memory, offset: int, values: Array, dtype: DTypeLike) -> None:
+        """Start copying a flat array, cast to `dtype`, to this byte offset. `values` is free on return."""
+        size = np.dtype(dtype).itemsize
+        for start in range(0, len(values), _STAGE_BYTES // size):
+            part = values[start : start + _STAGE_BYTES // size]
+            while self._in_flight and (len(self._in_flight) > _STAGES_IN_FLIGHT or self._in_flight[0][0]()):
+                self._wait(self._in_flight[0][0])
+                self._in_flight.popleft()
+            stage = self._pinned(len(part) * size).view(dtype)
+            self._copy(stage, part)
+            self._in_flight.append((self._runtime.upload(memory, offset + start * size, stage), stage))
+
+    def start_download(self, memory: Memory, offset: int, size: int) -> tuple[Event, Array]:
+        pinned = self._pinned(size)
+        return self._runtime.download(memory, offset, pinned), pinned
+
+    def download(self, memory: Memory, offset: int, count: int, dtype: DTypeLike) -> Array:
+        size = count * np.dtype(dtype).itemsize
+        block = _block_size(size)
+        if size >= _LARGE_BYTES and (self._idle[block] or self._pinned_bytes + block <= _PINNED_LIMIT_BYTES):
+            return self._download_pinned(memory, offset, size).view(dtype)
+        result = np.empty(size, np.uint8)
+        for start in range(0, size, _STAGE_BYTES):
+            part = result[start : start + _STAGE_BYTES]
+            self._copy(part, self._download_pinned(memory, offset + start, len(part)))
+        return result.view(dtype)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self._idle.clear()
+
+    def _download_pinned(self, memory: Memory, offset: int, size: int) -> Array:
+        done, pinned = self.start_download(memory, offset, size)
+        self._wait(done)
+        return pinned
+
+    def _pinned(self, size: int) -> Array:
+        """Pinning is slow, so blocks return to a pool when their arrays die."""
+        idle = self._idle[_block_size(size)]
+        if not idle:
+            idle.append(self._runtime.allocate_pinned(_block_size(size)))
+            self._pinned_bytes += _block_size(size)
+        lease = _Lease(idle.pop())
+        weakref.finalize(lease, idle.append, lease.block).atexit = False
+        return np.asarray(lease)[:size]
+
+    def _copy(self, target: Array, source: Array) -> None:
+        def copy_share(start: int) -> None:
+            np.copyto(target[start : start + share], source[start : start + share], casting="unsafe")
+
+        share = max(-(-len(target) // self._workers), _LARGE_BYTES // target.itemsize)
+        if share >= len(target):
+            copy_share(0)
+        else:
+            list(self._threads.map(copy_share, range(0, len(target), share)))
+
+
+def _block_size(size: int) -> int:
+    return max(4096, 1 << (size - 1).bit_length())

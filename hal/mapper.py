@@ -1,0 +1,133 @@
+"""MemoryMapper: NumPy arrays in and out of named device buffers."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from smgp.hal import formats
+from smgp.hal.errors import ClampWarning
+from smgp.hal.formats import Array, Format
+from smgp.hal.isa import View
+
+if TYPE_CHECKING:
+    from smgp.hal.client import SMGPU_HAL
+
+_FIXED_FORMATS = {format.frac_bits: format for format in Format if format.is_fixed}
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, ...]
+    format: Format
+
+
+class MemoryMapper:
+    """Allocates buffers, converts arrays to device formats, and remembers what each address holds."""
+
+    def __init__(self, hal: SMGPU_HAL) -> None:
+        self.hal = hal
+        self._precision: Format | None = None
+        self._layouts: dict[int, dict[int, _Layout]] = {}  # by a buffer's base address, then by offset
+
+    def set_precision(self, frac_bits: int) -> None:
+        """Store floats of any dtype as Q8.24 (24) or Q16.16 (16) from now on."""
+        if frac_bits not in _FIXED_FORMATS:
+            raise ValueError(f"frac_bits must be 24 (Q8.24) or 16 (Q16.16), not {frac_bits}")
+        self._precision = _FIXED_FORMATS[frac_bits]
+
+    def allocate(self, name: str, size: int) -> int:
+        """The address of a zeroed buffer of `size` words. A name in use keeps its address and contents."""
+        if operator.index(size) < 0:
+            raise ValueError(f"a buffer cannot have {size} words")
+        return self.hal.addresses.allocate(name, int(size)).base
+
+    def free(self, address: int) -> None:
+        window, offset = self.hal.addresses.resolve(address)
+        if offset:
+            raise ValueError(f"free takes the address of a buffer's start, {window.base:#x}")
+        self.hal.addresses.free(window)
+        self._layouts.pop(address, None)
+
+    def to_device(self, address: int, data: ArrayLike, format: Format | str | None = None) -> None:
+        """Convert and upload an array in row-major order, growing the buffer to fit.
+
+        Without a format: float32 becomes Q8.24, float64 Q16.16, bool and uint8 bipolar bits, and
+        other integers indices.
+        """
+        array = np.asarray(data)
+        stored = self._format_for(array.dtype) if format is None else Format(format)
+        words, clamped = formats.encode(array, stored)
+        if clamped:
+            limit = 2 ** (31 - stored.frac_bits)
+            message = f"{clamped} of {array.size} values were clamped to {stored}'s range [-{limit}, {limit})"
+            warnings.warn(message, ClampWarning, stacklevel=2)
+        self._reserve(address, _Layout(array.shape, stored))
+        self.hal.write_buffer(address, words)
+
+    def from_device(self, address: int, size: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        """Download `size` values as a flat array, or all that was stored at `address` in its shape.
+
+        Without a dtype the values are exact: fixed point comes back as float64. Bipolar bits come back
+        as 0 and 1 for bool and unsigned dtypes, and as +1 and -1 for others.
+        """
+        shape, format = self._layout_at(address, dtype)
+        count = math.prod(shape) if size is None else size
+        if count < 0:
+            raise ValueError(f"cannot read {count} values")
+        values = formats.decode(self.hal.read_buffer(address, formats.words_for(count, format)), format, count)
+        if dtype is not None:
+            if format is Format.BITS and np.dtype(dtype).kind not in "bu":
+                values = 1 - 2 * values.astype(np.int8)
+            values = values.astype(dtype, copy=False)
+        return values.reshape(shape) if size is None else values
+
+    def view(
+        self, address: int, shape: tuple[int, ...] | None = None, format: Format | str | None = None
+    ) -> View:
+        """The array at `address` as an argument for `hal.describe`; a vector is one row.
+
+        A shape or format declares what the address holds, as an instruction's output needs, and grows
+        the buffer to fit.
+        """
+        held = self._layout_at(address)
+        layout = _Layout(
+            held.shape if shape is None else tuple(map(operator.index, shape)),
+            held.format if format is None else Format(format),
+        )
+        if len(layout.shape) not in (1, 2) or min(layout.shape) < 0:
+            raise ValueError(f"a view is a vector or a matrix; its shape cannot be {layout.shape}")
+        handle, offset = self._reserve(address, layout)
+        rows, cols = (1, *layout.shape)[-2:]
+        return View(handle, offset, rows, cols, cols, layout.format)
+
+    def _format_for(self, dtype: np.dtype[np.generic]) -> Format:
+        if dtype in (np.bool_, np.uint8):
+            return Format.BITS
+        if dtype.kind in "iu":
+            return Format.INDEX
+        return self._precision or (Format.Q16_16 if dtype.itemsize > 4 else Format.Q8_24)
+
+    def _reserve(self, address: int, layout: _Layout) -> tuple[int, int]:
+        window, offset = self.hal.addresses.resolve(address)
+        self.hal.addresses.grow(window, offset + formats.words_for(math.prod(layout.shape), layout.format))
+        self._layouts.setdefault(window.base, {})[offset] = layout
+        return window.handle, offset
+
+    def _layout_at(self, address: int, dtype: DTypeLike | None = None) -> _Layout:
+        """What was stored at an address; inside an array, the rest of it; else the rest of the buffer."""
+        window, offset = self.hal.addresses.resolve(address)
+        layouts = self._layouts.get(window.base, {})
+        if offset in layouts:
+            return layouts[offset]
+        format, end = self._format_for(np.dtype(dtype or np.float32)), window.words
+        if earlier := [start for start in layouts if start < offset]:
+            shape, held = layouts[max(earlier)]
+            if offset < (held_end := max(earlier) + formats.words_for(math.prod(shape), held)):
+                format, end = held, held_end
+        words = max(end - offset, 0)
+        return _Layout((words * 32 if format is Format.BITS else words // format.words,), format)
