@@ -1,0 +1,7 @@
+"""Executors: where a program's matmul and spectral work runs."""
+
+from smgp.executors.base import Executor, SoftwareExecutor
+from smgp.executors.eigen import ConvergenceError, Eigenpairs
+from smgp.executors.hardware import HWExecutor
+
+__all__ = ["ConvergenceError", "Eigenpairs", "Executor", "HWExecutor", "SoftwareExecutor"]

@@ -29,12 +29,17 @@ def convert(numbers: Arithmetic, x: Array, source: Format) -> Array:
 
 
 def random(numbers: Arithmetic, alpha: float, seed: int, shape: tuple[int, int]) -> Array:
-    rows, cols = (np.arange(size, dtype=np.uint32) for size in shape)
-    row_keys = _mix(_mix(np.array([seed], np.uint32)) + rows)
-    uniform = _mix(row_keys[:, None] ^ _mix(~cols)).view(np.int32) >> 8
+    uniform = uniform_numbers(seed, shape)
     if numbers.format.is_fixed:
         return numbers.round(numbers.product(alpha, uniform), 23)
     return numbers.round(numbers.product(alpha, uniform / 2**23), 0)
+
+
+def uniform_numbers(seed: int, shape: tuple[int, ...]) -> Array:
+    """Integers in [-2^23, 2^23), each a function of the seed and its own row and column."""
+    rows, cols = (np.arange(size, dtype=np.uint32) for size in shape)
+    row_keys = _mix(_mix(np.array([seed], np.uint32)) + rows)
+    return _mix(row_keys[:, None] ^ _mix(~cols)).view(np.int32) >> 8
 
 
 def _mix(words: Array) -> Array:

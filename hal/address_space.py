@@ -21,7 +21,7 @@ _COPY_WORDS = 2**30
 
 @dataclass
 class Window:
-    name: str
+    name: str | None
     base: int
     handle: int
     words: int
@@ -37,14 +37,19 @@ class AddressSpace:
         self._by_name: dict[str, Window] = {}
         self._bases = itertools.count(_WINDOW_WORDS, _WINDOW_WORDS)
 
-    def allocate(self, name: str, words: int) -> Window:
-        """The window of this name, with at least this many words."""
-        if name not in self._by_name:
-            handle = self._device.alloc(words)
-            base = REGIONS[name] if name in REGIONS else next(self._bases)
-            self._by_name[name] = self._by_base[base] = Window(name, base, handle, words)
-        window = self._by_name[name]
-        self.grow(window, words)
+    def allocate(self, name: str | None, words: int) -> Window:
+        """The window of this name, with at least this many words. Without a name, a new one."""
+        if name is None or name not in self._by_name:
+            return self.attach(name, self._device.alloc(words), words)
+        self.grow(self._by_name[name], words)
+        return self._by_name[name]
+
+    def attach(self, name: str | None, handle: int, words: int) -> Window:
+        """A new window that owns an existing buffer."""
+        window = Window(name, REGIONS[name] if name in REGIONS else next(self._bases), handle, words)
+        self._by_base[window.base] = window
+        if name is not None:
+            self._by_name[name] = window
         return window
 
     def grow(self, window: Window, words: int) -> None:
@@ -63,7 +68,9 @@ class AddressSpace:
 
     def free(self, window: Window) -> None:
         self._device.free(window.handle)
-        del self._by_base[window.base], self._by_name[window.name]
+        del self._by_base[window.base]
+        if window.name is not None:
+            del self._by_name[window.name]
 
     def resolve(self, address: int) -> tuple[Window, int]:
         """The window that holds an address, and the offset into it. A region opens on first use."""

@@ -1,0 +1,169 @@
+"""The primitives as instructions for a device."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from smgp.executors import device_laplacian
+from smgp.executors.workspace import ClampedError, Laplacian, Stats, Workspace
+from smgp.hal import SMGPU_HAL, MemoryMapper
+from smgp.hal.formats import Array, Format
+from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
+
+# Short batches get the device started early; a short queue keeps progress and interruption prompt.
+_BATCH_LENGTH = 16
+_BATCHES_IN_FLIGHT = 4
+
+
+class DeviceBlock(NamedTuple):
+    """In fixed point a word is its value times 2^exponent; in floats the exponent is 0."""
+
+    address: int
+    view: View
+    exponent: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.view.rows, self.view.cols
+
+
+class DeviceWorkspace(Workspace):
+    def __init__(self, hal: SMGPU_HAL, format: Format, stats: Stats) -> None:
+        super().__init__(format, stats)
+        self.hal = hal
+        self._mapper = MemoryMapper(hal)
+        self._addresses: set[int] = set()
+        self._batch = Batch()
+        self._fences: deque[int] = deque()
+        self.forgive_clamping()
+
+    def laplacian(self, adjacency: sp.csr_array, normalized: bool) -> Laplacian:
+        return device_laplacian.build(self, adjacency, normalized)
+
+    def download_laplacian(self, laplacian: Laplacian) -> sp.csr_array:
+        indptr, indices, values, diagonal = (self.download(block)[0] for block in laplacian.matrix)
+        off_diagonal = sp.csr_array((values.astype(np.float64), indices, indptr), shape=(len(diagonal),) * 2)
+        return (off_diagonal + sp.diags_array(diagonal.astype(np.float64))).tocsr()
+
+    def zeros(self, rows: int, cols: int, bound: float, format: Format | None = None) -> DeviceBlock:
+        format = format or self.format
+        address = self._own(self.hal.addresses.allocate(None, rows * cols * format.words).base)
+        exponent = _exponent_for(bound) if format.is_fixed else 0
+        return DeviceBlock(address, self._mapper.view(address, (rows, cols), format), exponent)
+
+    def adopt(self, view: View) -> DeviceBlock:
+        """Take over a whole buffer that the device made."""
+        address = self._own(self.hal.addresses.attach(None, view.handle, view.span).base)
+        return DeviceBlock(address, self._mapper.view(address, (view.rows, view.cols), view.format), 0)
+
+    def upload(self, values: Array, bound: float, format: Format | None = None) -> DeviceBlock:
+        self._flush()
+        block = self.zeros(values.shape[0], values.shape[1], bound, format)
+        format = block.view.format
+        if format.is_fixed:
+            values = np.ldexp(values, block.exponent - format.frac_bits, dtype=np.float64)
+        self._mapper.to_device(block.address, values, format)
+        return block
+
+    def download(self, block: DeviceBlock) -> Array:
+        self._flush()
+        values = self._mapper.from_device(block.address)
+        if not block.view.format.is_fixed:
+            return values
+        if self.hal.poll_status().clamped:
+            raise ClampedError(f"{self.hal.device}: a result outgrew the range of {self.format}")
+        return np.asarray(np.ldexp(values, self.format.frac_bits - block.exponent))
+
+    def columns(self, block: DeviceBlock, start: int, stop: int) -> DeviceBlock:
+        return block._replace(view=block.view.columns(start, stop))
+
+    def random(self, out: DeviceBlock, amplitude: float, seed: int) -> None:
+        alpha = round(math.ldexp(amplitude, out.exponent)) if self.format.is_fixed else amplitude
+        self._queue(Op.RANDOM, Descriptor((out.view,), (alpha,), seed=seed))
+
+    def step(
+        self, laplacian: Laplacian, out: DeviceBlock, alpha: float, beta: float, x: DeviceBlock, gamma: float = 0.0
+    ) -> None:
+        indptr, indices, values, diagonal = laplacian.matrix
+        z = out.view if gamma else None
+        scalars, scalar_shift = self._scalars(alpha, beta, gamma)
+        operands = indptr.view, indices.view, values.view, diagonal.view, x.view, z, out.view
+        self._queue(Op.SPARSE_STEP, Descriptor(operands, scalars, values.exponent, scalar_shift))
+
+    def axpby(self, out: DeviceBlock, alpha: float, x: DeviceBlock, beta: float = 0.0) -> None:
+        scalars, scalar_shift = self._scalars(math.ldexp(alpha, out.exponent - x.exponent), beta)
+        operands = x.view, out.view if beta else None, out.view
+        self._queue(Op.AXPBY, Descriptor(operands, scalars, scalar_shift=scalar_shift))
+
+    def matmul(
+        self, out: DeviceBlock, a: DeviceBlock, b: DeviceBlock, transpose_a: bool = False, subtract: bool = False
+    ) -> None:
+        options = frozenset(["transpose_a"] * transpose_a + ["subtract"] * subtract)
+        shift = a.exponent + b.exponent - out.exponent
+        self.run(Op.MATMUL, shift, options, a=a, b=b, z=out if subtract else None, out=out)
+
+    def scale_columns(self, out: DeviceBlock, x: DeviceBlock, scale: DeviceBlock) -> None:
+        self.run(Op.SCALE_COLUMNS, x.exponent + scale.exponent - out.exponent, x=x, scale=scale, out=out)
+
+    def column_norms(self, x: DeviceBlock) -> Array:
+        norms = self.zeros(1, x.view.cols, math.ldexp(math.sqrt(x.view.rows), 31 - x.exponent))
+        self.run(Op.COLUMN_NORMS, x.exponent - norms.exponent, x=x, out=norms)
+        values = self.download(norms)[0].astype(np.float64)
+        self.free(norms)
+        return values
+
+    def run(self, op: Op, shift: int = 0, options: frozenset[str] = frozenset(), **blocks: Any) -> None:
+        """Queue an instruction that has no scalars."""
+        operands = (blocks.get(operand.name) for operand in SIGNATURES[op].operands)
+        self._queue(op, Descriptor(tuple(block and block.view for block in operands), (), shift, options=options))
+
+    def resolution(self, block: DeviceBlock) -> float:
+        return math.ldexp(1.0, -block.exponent) if self.format.is_fixed else 0.0
+
+    def free(self, *blocks: DeviceBlock) -> None:
+        self._flush()
+        for block in blocks:
+            self._addresses.remove(block.address)
+            self._mapper.free(block.address)
+
+    def forgive_clamping(self) -> None:
+        if self.format.is_fixed:
+            self._flush()
+            self.hal.wait_done()
+            self.hal.ack_irq(Irq.CLAMPED)
+
+    def close(self) -> None:
+        while self._addresses:
+            self._mapper.free(self._addresses.pop())
+
+    def _own(self, address: int) -> int:
+        self._addresses.add(address)
+        return address
+
+    def _scalars(self, *values: float) -> tuple[tuple[float, ...], int]:
+        if not self.format.is_fixed:
+            return values, 0
+        shift = min(_exponent_for(max(map(abs, values))), SIGNATURES[Op.AXPBY].max_scalar_shift)
+        return tuple(round(math.ldexp(value, shift)) for value in values), shift
+
+    def _queue(self, op: Op, descriptor: Descriptor) -> None:
+        self.stats.device[op.label] += 1
+        if len(self._batch.add(op, descriptor).instructions) == _BATCH_LENGTH:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._batch.instructions:
+            batch, self._batch = self._batch, Batch()
+            self._fences.append(self.hal.submit(batch))
+            if len(self._fences) > _BATCHES_IN_FLIGHT:
+                self.hal.wait_done(fence=self._fences.popleft())
+
+
+def _exponent_for(bound: float) -> int:
+    """The most fractional bits with which a word still holds twice the bound."""
+    return 30 - math.ceil(math.log2(bound or 1))

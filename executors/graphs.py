@@ -1,0 +1,132 @@
+"""Graph preparation on the host: checking, symmetrising and finding components."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from smgp.hal.formats import Array
+
+MAX_NODES = 2**31 - 3
+MAX_ENTRIES = 2**30 - 1
+_MAX_WEIGHT_RATIO = 1e280
+
+
+@dataclass
+class GraphFacts:
+    """What the solver needs to know of an undirected graph besides its Laplacian."""
+
+    degrees: Array  # up to a common factor
+    edges: int  # distinct, loops included
+    roots: Array | None  # each node's component, named by its lowest node; None if there is only one
+
+    @cached_property
+    def largest_components(self) -> Array:
+        """The components' names by falling size, equal sizes in node order."""
+        if self.roots is None:
+            return np.zeros(1, np.intp)
+        sizes = np.bincount(self.roots)
+        names = np.flatnonzero(sizes)
+        return np.asarray(names[np.argsort(-sizes[names], kind="stable")])
+
+    @property
+    def components(self) -> int:
+        return len(self.largest_components)
+
+    def null_vectors(self, count: int, normalized: bool) -> Array:
+        """Orthonormal, non-negative null vectors of the Laplacian, one for each of the largest components."""
+        n = len(self.degrees)
+        masses = self.degrees if normalized else np.ones(n)
+        if self.roots is None and n > 1:
+            return np.asarray(np.sqrt(masses / float(masses.sum(dtype=np.float64)))[:, None])
+        roots = np.zeros(n, np.intp) if self.roots is None else self.roots
+        masses = np.where(masses > 0, masses, 1)
+        column_of = np.full(n, -1)
+        column_of[self.largest_components[:count]] = np.arange(count)
+        nodes = np.flatnonzero(column_of[roots] >= 0)
+        vectors = np.zeros((n, count))
+        vectors[nodes, column_of[roots[nodes]]] = np.sqrt(masses[nodes] / np.bincount(roots, masses)[roots[nodes]])
+        return vectors
+
+
+def as_adjacency(matrix: Any) -> sp.csr_array:
+    """A square, real CSR matrix. One that is CSR already is neither copied nor scanned."""
+    if not sp.issparse(matrix):
+        matrix = np.asarray(matrix)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"an adjacency matrix must be square, not of shape {matrix.shape}")
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"edge weights must be real numbers, not {matrix.dtype}")
+    if matrix.shape[0] > MAX_NODES or getattr(matrix, "nnz", 0) > MAX_ENTRIES:
+        raise ValueError(f"a graph may have at most {MAX_NODES:,} nodes and {MAX_ENTRIES:,} stored edges")
+    return sp.csr_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix)
+
+
+def check_adjacency(adjacency: sp.csr_array) -> None:
+    """Raise ValueError for a damaged matrix, or naming the first weight that no edge can have."""
+    try:
+        sp.csr_array(adjacency).check_format()
+    except ValueError as error:
+        raise ValueError(f"the adjacency matrix is damaged: {error}") from error
+    for entry in np.flatnonzero(~(adjacency.data >= 0) | np.isinf(adjacency.data))[:1]:
+        row = np.searchsorted(adjacency.indptr, entry, side="right") - 1
+        place = f"row {row}, column {adjacency.indices[entry]}"
+        raise ValueError(f"{weight_problem(adjacency.data[entry])} at {place} of the adjacency matrix")
+
+
+def weight_problem(weight: float) -> str:
+    if math.isnan(weight):
+        return "the weight is NaN"
+    return "the weight is infinite" if math.isinf(weight) else f"the weight {weight:g} is negative"
+
+
+def undirected(adjacency: sp.csr_array) -> sp.csr_array:
+    """max(A, Aᵀ) in float64, with sorted rows and no stored zeros."""
+    check_adjacency(adjacency)
+    weights = adjacency.astype(np.float64)
+    weights.sum_duplicates()
+    weights = weights.maximum(weights.T)
+    weights.eliminate_zeros()
+    return weights
+
+
+def component_roots(symmetric: sp.csr_array) -> Array | None:
+    # In a symmetric matrix strong components are the weak ones, and SciPy finds them without transposing.
+    count, labels = connected_components(symmetric, connection="strong")
+    return np.unique(labels, return_index=True)[1][labels] if count > 1 else None
+
+
+def prepare(adjacency: sp.csr_array, normalized: bool) -> tuple[sp.csr_array, GraphFacts, float]:
+    """The undirected weights divided by a power of two that brings the largest into [1, 2); facts; that power.
+
+    Loops cancel out of the unnormalized Laplacian, so they are dropped for it.
+    """
+    weights = undirected(adjacency)
+    loops = weights.diagonal()
+    edges = (weights.nnz + np.count_nonzero(loops)) // 2
+    if not normalized and loops.any():
+        weights = weights - sp.diags_array(loops)
+    scale = 1.0
+    if weights.nnz:
+        heaviest, lightest = float(weights.data.max()), float(weights.data.min())
+        if not heaviest / _MAX_WEIGHT_RATIO <= lightest:
+            raise ValueError(f"the weights, from {lightest:g} to {heaviest:g}, span more than {_MAX_WEIGHT_RATIO:g}")
+        scale = math.ldexp(0.5, math.frexp(heaviest)[1])
+        weights.data /= scale
+    return weights, GraphFacts(weights.sum(axis=1), int(edges), component_roots(weights)), scale
+
+
+def degree_unit(degrees: Array) -> tuple[float, float]:
+    """The power of two that brings the unnormalized spectrum into [0, upper], and upper, from 1 to 2."""
+    mantissa, exponent = math.frexp(float(degrees.max()) or 1.0)
+    return math.ldexp(1.0, exponent), 2 * mantissa
+
+
+def entry_rows(matrix: sp.csr_array) -> Array:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))

@@ -1,0 +1,63 @@
+"""Functions of a Laplacian applied to signals, as Chebyshev series."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ive
+
+from smgp.executors.scaling import column_exponents, restore_scale
+from smgp.executors.workspace import ClampedError, Laplacian, Workspace
+from smgp.hal.formats import Array
+
+MAX_TERMS = 100_000
+# With lmax below the largest eigenvalue the polynomials grow, and fixed point has to make room.
+_BOUNDS = (2.0, 2.0**5, 2.0**10)
+
+
+def chebyshev_series(
+    space: Workspace, laplacian: Laplacian, signals: Array, coefficients: Array, lmax: float
+) -> Array:
+    """For each row c of coefficients, the sum of c[j] T_j(2 L / lmax - I) signals."""
+    signal_exponents = column_exponents(signals, by_norm=True)
+    series_exponents = np.frexp(np.abs(coefficients).sum(axis=1))[1]
+    signals, coefficients = np.ldexp(signals, -signal_exponents), np.ldexp(coefficients, -series_exponents[:, None])
+    for bound in _BOUNDS:
+        try:
+            sums = _sum_series(space, laplacian, signals, coefficients, 2 * laplacian.unit / lmax, bound)
+        except ClampedError:
+            space.forgive_clamping()
+        else:
+            return restore_scale(sums, series_exponents[:, None, None] + signal_exponents)
+    raise ValueError(f"the series outgrows {space.format}: lmax={lmax:g} is below the largest eigenvalue")
+
+
+def _sum_series(
+    space: Workspace, laplacian: Laplacian, signals: Array, coefficients: Array, slope: float, bound: float
+) -> Array:
+    current, previous = space.upload(signals, bound), space.zeros(*signals.shape, bound=bound)
+    sums = [space.zeros(*signals.shape, bound=bound) for _ in coefficients]
+    try:
+        for degree, column in enumerate(coefficients.T.tolist()):
+            if degree:
+                factor, gamma = (1.0, 0.0) if degree == 1 else (2.0, -1.0)
+                space.step(laplacian, previous, factor * slope, -factor, current, gamma)
+                current, previous = previous, current
+            for total, coefficient in zip(sums, column, strict=True):
+                if coefficient:
+                    space.axpby(total, coefficient, current, 1.0)
+        return np.stack([space.download(total) for total in sums])
+    finally:
+        space.free(current, previous, *sums)
+
+
+def heat_coefficients(scales: Array, lmax: float, tolerance: float) -> Array:
+    """The series of exp(-s x) on [0, lmax] for each scale s, cut where the rest is below the tolerance."""
+    half_widths = scales[:, None] * lmax / 2
+    # The terms fall off like a Gaussian of variance s * lmax / 2, or faster.
+    terms = 30 + 9 * np.sqrt(half_widths.max())
+    if terms > MAX_TERMS:
+        raise ValueError(f"the scale {scales.max():g} needs a series of more than {MAX_TERMS:,} terms")
+    degrees = np.arange(int(terms))
+    coefficients = np.where(degrees, 2, 1) * (-1.0) ** degrees * ive(degrees, half_widths)
+    tails = np.abs(coefficients[:, ::-1]).cumsum(axis=1)[:, ::-1]
+    return np.asarray(np.where(tails > tolerance, coefficients, 0)[:, : (tails > tolerance).sum(axis=1).max()])

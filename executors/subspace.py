@@ -1,0 +1,214 @@
+"""The block of vectors that the eigensolver improves, and the vectors it has finished with."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from smgp.executors.schedule import Filter
+from smgp.executors.workspace import Block, Laplacian, Workspace
+from smgp.hal.formats import Array
+
+# Blocks are padded with zero columns to a multiple of this, so that rows are whole 32-byte sectors.
+COLUMN_GRANULE = 8
+_MAX_PASSES = 8
+_PROBE_SEED = 2**32 - 1
+
+
+def padded(width: int) -> int:
+    return -(-width // COLUMN_GRANULE) * COLUMN_GRANULE
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+class Subspace:
+    """`width` active columns, kept orthogonal to the locked ones. No entry is expected to pass `bound`."""
+
+    def __init__(self, space: Workspace, laplacian: Laplacian, null_vectors: Array, k: int, bound: float) -> None:
+        self._space = space
+        self._laplacian = laplacian
+        self._rows, self._locked_count = null_vectors.shape
+        self._null_count = self._locked_count
+        self._bound = 2 * bound  # L may double a vector
+        self._locked_bound = 2 * max(bound, float(null_vectors.max()))
+        self._seeds = itertools.count()
+        self.width = 0
+        self._x, self._spare = self._new_block(0), self._new_block(0)
+        self._locked = space.zeros(self._rows, k, self._locked_bound)
+        given = space.upload(null_vectors, self._locked_bound)
+        space.axpby(space.columns(self._locked, 0, self._locked_count), 1.0, given)
+        space.free(given)
+
+    @property
+    def noise(self) -> float:
+        """The norm of the rounding error in a column, as far as it does not shrink with the column."""
+        return self._space.resolution(self._x) * math.sqrt(self._rows) / 2
+
+    def widen(self, width: int) -> None:
+        """Add random columns."""
+        old_width = self.width
+        self._repack(0, width)
+        self._randomise(old_width, width)
+
+    def lock(self, count: int) -> None:
+        """Finish with the first active columns."""
+        space, start = self._space, self._locked_count
+        space.axpby(space.columns(self._locked, start, start + count), 1.0, space.columns(self._x, 0, count))
+        self._locked_count += count
+        self._repack(count, self.width - count)
+
+    def apply(self, filter: Filter, on_step: Callable[[], None]) -> None:
+        """Multiply by a Chebyshev polynomial that is 1 at the anchor and small from the cutoff upwards."""
+        centre, radius = (filter.upper + filter.cutoff) / 2, (filter.upper - filter.cutoff) / 2
+        # T_(j-1) / T_j at the anchor: dividing by T_j at each step keeps the columns near unit length.
+        first_ratio = radius / (filter.anchor - centre)
+        ratio = first_ratio
+        overlap = self._new_overlap()
+        for degree in range(filter.degree):
+            alpha, gamma = first_ratio / radius, 0.0
+            if degree:
+                next_ratio = 1 / (2 / first_ratio - ratio)
+                alpha, gamma, ratio = 2 * next_ratio / radius, -ratio * next_ratio, next_ratio
+                if degree % filter.deflate_every == 0:
+                    self._deflate(self._x, overlap)
+                    self._deflate(self._spare, overlap)
+            self._space.step(self._laplacian, self._spare, alpha, -alpha * centre, self._x, gamma)
+            self._swap()
+            on_step()
+        self._space.free(overlap)
+
+    def rayleigh_ritz(self) -> tuple[Array, Array]:
+        """Turn the active columns into Ritz vectors; return their values, ascending, and residual norms."""
+        space = self._space
+        self._orthonormalise()
+        space.step(self._laplacian, self._spare, 1.0, 0.0, self._x)
+        gram, projected = self._inner_products(self._x, self._spare)
+        with self._small_problem():
+            # The columns are orthonormal only roughly; their Gram matrix makes up the difference.
+            squares, axes = np.linalg.eigh(gram)
+            whitening = axes / np.sqrt(squares)
+            values, rotation = np.linalg.eigh(whitening.T @ projected @ whitening)
+            transform = whitening @ rotation
+        self._transform(transform)
+        return values, self._residuals(self._x, self._spare, values)
+
+    def finish(self, values: Array) -> tuple[Array, Array, Array]:
+        """The locked pairs in ascending order under the sign rule, and their residuals, measured afresh."""
+        space, k = self._space, len(values)
+        space.free(self._x, self._spare)
+        # Unlike a vector's largest entry, its product with a fixed random vector has no ties on symmetric
+        # graphs, so all devices agree on it.
+        probe, products = space.zeros(self._rows, 1, self._bound), space.zeros(k, 1, 1.0)
+        space.random(probe, 1 / math.sqrt(self._rows), _PROBE_SEED)
+        space.matmul(products, self._locked, probe, transpose_a=True)
+        signs = np.where(space.download(products)[:, 0] < 0, -1.0, 1.0)
+        signs[: self._null_count] = 1
+
+        order = np.argsort(values, kind="stable")
+        vectors = space.zeros(self._rows, k, self._locked_bound)
+        space.matmul(vectors, self._locked, space.upload(np.diag(signs)[:, order], 1.0))
+        residuals = self._residuals(vectors, self._locked, values[order])
+        return values[order], space.download(vectors), residuals
+
+    def _orthonormalise(self) -> None:
+        """Whiten by the Gram matrix until it is well conditioned, replacing columns that have died."""
+        space = self._space
+        floor = 16 * space.precision.epsilon
+        overlap = self._new_overlap()
+        for attempt in range(_MAX_PASSES):
+            self._deflate(self._x, overlap)
+            norms = space.column_norms(self._x)[: self.width]
+            # So far the block is only a guess. What follows must be exact for its verdict to count.
+            space.forgive_clamping()
+            dead = np.flatnonzero(~(np.isfinite(norms) & (norms > 4 * self.noise + 1e-17)))
+            for column in dead.tolist():
+                self._randomise(column, column + 1)
+            if len(dead):
+                continue
+            self._scale_columns(self._x, self._x, 1 / norms)
+            (gram,) = self._inner_products(self._x)
+            with self._small_problem():
+                squares, axes = np.linalg.eigh(gram)
+            if squares[0] > 0.1:
+                break
+            # Directions lost in rounding get one chance to be magnified; then they make way for random ones.
+            lost = squares < floor * squares[-1]
+            self._transform(axes / np.sqrt(np.maximum(squares, floor * squares[-1])) * ~(lost & (attempt > 1)))
+            if squares[0] > 100 * floor * squares[-1]:
+                break
+        self._deflate(self._x, overlap)
+        space.free(overlap)
+
+    def _deflate(self, block: Block, overlap: Block) -> None:
+        locked = self._space.columns(self._locked, 0, self._locked_count)
+        self._space.matmul(overlap, locked, block, transpose_a=True)
+        self._space.matmul(block, locked, overlap, subtract=True)
+
+    def _inner_products(self, *blocks: Block) -> list[Array]:
+        """Xᵀ times each block, symmetrised, without the padding."""
+        space, size = self._space, padded(self.width)
+        results = [space.zeros(size, size, 2.0) for _ in blocks]
+        for result, block in zip(results, blocks, strict=True):
+            space.matmul(result, self._x, block, transpose_a=True)
+        products = [space.download(result)[: self.width, : self.width].astype(np.float64) for result in results]
+        space.free(*results)
+        return [(product + product.T) / 2 for product in products]
+
+    def _transform(self, matrix: Array) -> None:
+        square = np.zeros((padded(self.width),) * 2)
+        square[: self.width, : self.width] = matrix
+        block = self._space.upload(square, max(1.0, float(np.abs(matrix).max())))
+        self._space.matmul(self._spare, self._x, block)
+        self._space.free(block)
+        self._swap()
+
+    def _residuals(self, vectors: Block, scratch: Block, values: Array) -> Array:
+        self._scale_columns(scratch, vectors, values)
+        self._space.step(self._laplacian, scratch, 1.0, 0.0, vectors, -1.0)
+        return self._space.column_norms(scratch)[: len(values)]
+
+    def _scale_columns(self, out: Block, x: Block, factors: Array) -> None:
+        row = np.zeros((1, x.shape[1]))
+        row[0, : len(factors)] = factors
+        scale = self._space.upload(row, max(1.0, float(np.abs(factors).max())))
+        self._space.scale_columns(out, x, scale)
+        self._space.free(scale)
+
+    def _repack(self, first: int, width: int) -> None:
+        """Move the columns from `first` on into blocks that fit `width`."""
+        space, kept = self._space, self.width - first
+        space.free(self._spare)
+        old, self._x = self._x, self._new_block(width)
+        if kept:
+            space.axpby(space.columns(self._x, 0, kept), 1.0, space.columns(old, first, self.width))
+        space.free(old)
+        self._spare, self.width = self._new_block(width), width
+
+    def _randomise(self, start: int, stop: int) -> None:
+        self._space.random(self._space.columns(self._x, start, stop), 1 / math.sqrt(self._rows), next(self._seeds))
+
+    def _new_block(self, width: int) -> Block:
+        return self._space.zeros(self._rows, padded(width), self._bound)
+
+    def _new_overlap(self) -> Block:
+        return self._space.zeros(self._locked_count, padded(self.width), 2.0)
+
+    def _swap(self) -> None:
+        self._x, self._spare = self._spare, self._x
+
+    @contextmanager
+    def _small_problem(self) -> Iterator[None]:
+        """At this size BLAS threads cost more than they give, and their number would change the bits."""
+        self._space.stats.host["small_eigenproblem"] += 1
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield

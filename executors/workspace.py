@@ -1,0 +1,123 @@
+"""The array primitives over which every algorithm is written, once."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import scipy.sparse as sp
+
+from smgp.executors.graphs import GraphFacts
+from smgp.hal.errors import DeviceError
+from smgp.hal.formats import Array, Format
+
+Block = Any  # a matrix, wherever its workspace keeps it; it has a `shape`
+
+
+class Precision(NamedTuple):
+    epsilon: float  # of one rounding, relative to the norm of a column
+    default_tolerance: float
+    least_tolerance: float
+
+
+PRECISION = {
+    Format.FLOAT32: Precision(2**-23, 1e-5, 1e-6),
+    Format.FLOAT64: Precision(2**-52, 1e-8, 1e-13),
+    Format.Q8_24: Precision(2**-24, 1e-5, 1e-6),
+    Format.Q16_16: Precision(2**-24, 1e-3, 1e-6),
+}
+
+
+class ClampedError(DeviceError):
+    """A fixed-point result outgrew the bound it was given."""
+
+
+@dataclass
+class Stats:
+    """How many times each operation ran on the device, and on the host."""
+
+    device: Counter[str] = field(default_factory=Counter)
+    host: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Laplacian:
+    """A Laplacian divided by `unit`, a power of two that brings its spectrum into [0, upper] ⊆ [0, 2]."""
+
+    graph: GraphFacts
+    normalized: bool
+    matrix: Any
+    unit: float = 1.0
+    upper: float = 2.0
+
+
+class Workspace(ABC):
+    """Holds blocks until it is closed.
+
+    A `bound` is the largest magnitude a block is expected to hold. Fixed point places the binary point
+    by it, with one bit to spare; floats ignore it.
+    """
+
+    def __init__(self, format: Format, stats: Stats) -> None:
+        self.format = format
+        self.precision = PRECISION[format]
+        self.stats = stats
+
+    @abstractmethod
+    def laplacian(self, adjacency: sp.csr_array, normalized: bool) -> Laplacian: ...
+
+    @abstractmethod
+    def download_laplacian(self, laplacian: Laplacian) -> sp.csr_array:
+        """Still divided by its unit."""
+
+    @abstractmethod
+    def zeros(self, rows: int, cols: int, bound: float) -> Block: ...
+
+    @abstractmethod
+    def upload(self, values: Array, bound: float) -> Block: ...
+
+    @abstractmethod
+    def download(self, block: Block) -> Array:
+        """A whole block. Raises ClampedError if any work so far has clamped."""
+
+    @abstractmethod
+    def columns(self, block: Block, start: int, stop: int) -> Block:
+        """A range of columns that shares the block's memory."""
+
+    @abstractmethod
+    def random(self, out: Block, amplitude: float, seed: int) -> None: ...
+
+    @abstractmethod
+    def step(
+        self, laplacian: Laplacian, out: Block, alpha: float, beta: float, x: Block, gamma: float = 0.0
+    ) -> None:
+        """out = alpha * L x + beta * x + gamma * out, for blocks of one bound."""
+
+    @abstractmethod
+    def axpby(self, out: Block, alpha: float, x: Block, beta: float = 0.0) -> None:
+        """out = alpha * x + beta * out."""
+
+    @abstractmethod
+    def matmul(self, out: Block, a: Block, b: Block, transpose_a: bool = False, subtract: bool = False) -> None:
+        """out = a b, or with `subtract`, out -= a b."""
+
+    @abstractmethod
+    def scale_columns(self, out: Block, x: Block, scale: Block) -> None: ...
+
+    @abstractmethod
+    def column_norms(self, x: Block) -> Array: ...
+
+    def resolution(self, block: Block) -> float:
+        """The absolute size of a block's last bit; 0 in floats."""
+        return 0.0
+
+    def free(self, *blocks: Block) -> None:  # noqa: B027
+        """Give up whole blocks before the workspace closes."""
+
+    def forgive_clamping(self) -> None:  # noqa: B027
+        """Forget clamping so far, for work whose result is only a guess that is checked later."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
