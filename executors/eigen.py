@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from smgp.executors.schedule import Ritz, Schedule, residual_targets
+from smgp.executors.schedule import MARGIN, Ritz, Schedule, residual_targets
 from smgp.executors.subspace import Subspace, padded
 from smgp.executors.workspace import ClampedError, Laplacian, Workspace
 from smgp.hal.formats import Array
@@ -18,7 +18,6 @@ _MAX_STALLED_ROUNDS = 8
 _MAX_ROUNDS = 500
 # A locked vector's error stays in all later ones, so locking asks for more than convergence does.
 _LOCK_SHARE = 0.25
-_WIDEN_STEPS = 300
 _MAX_EXTRA_COLUMNS = 128
 
 
@@ -89,6 +88,7 @@ class _Solver:
     k: int
     tolerance: float
     report: Callable[[Progress], None] | None
+    progress: Progress = field(default_factory=lambda: Progress(0, 0, math.inf, 0))
 
     def solve(self, bound: float) -> Eigenpairs:
         laplacian, graph = self.laplacian, self.laplacian.graph
@@ -105,43 +105,58 @@ class _Solver:
         n, precision = len(self.laplacian.graph.degrees), self.space.precision
         wanted = self.k - len(locked.values)
         subspace.widen(min(n - len(locked.values), padded(wanted + max(8, wanted // 4))))
+        widest = subspace.width + _MAX_EXTRA_COLUMNS
         schedule = Schedule(self.laplacian.upper, precision.epsilon)
-        progress = Progress(len(locked.values), self.k, math.inf, 0)
-        best, lowest_sum, stalled = math.inf, math.inf, 0
-
-        def on_step() -> None:
-            nonlocal progress
-            progress = progress._replace(steps=progress.steps + 1)
-            if self.report:
-                self.report(progress)
+        watch = _StallWatch(self.tolerance)
+        self.progress = self.progress._replace(converged=len(locked.values), wanted=self.k)
 
         for _ in range(_MAX_ROUNDS):
             room = n - len(locked.values)
-            whole_space = subspace.width == room
-            if not whole_space:
-                subspace.apply(schedule.filter, on_step if self.report else lambda: None)
+            if schedule.inside_cluster and subspace.width < min(room, widest):
+                subspace.widen(min(room, widest, padded(2 * subspace.width)))
+                schedule = Schedule(self.laplacian.upper, precision.epsilon)
+                watch = _StallWatch(self.tolerance)
+            elif subspace.width < room:
+                subspace.apply(schedule.filter, self._count_step)
             active = Ritz(*subspace.rayleigh_ritz())
-            targets = residual_targets(active.values, self.tolerance, precision.least_tolerance)[:wanted]
             residuals = active.residuals[:wanted]
-            converged = residuals <= (self.tolerance if whole_space else targets)
-            import os
-            if os.environ.get("DBG"): print(f"   w={subspace.width} want={wanted} deg={schedule.filter.degree}/{schedule.filter.deflate_every} cut={schedule.filter.cutoff:.6g} th={active.values[0]:.6g} {active.values[wanted-1]:.6g} {active.values[-1]:.6g} r={residuals[0]:.1e} {residuals[-1]:.1e} max {residuals.max():.1e} togo={schedule.steps_to_go:.0f}")
-
-            worst, total = float((residuals / targets).max()), float(locked.values.sum() + active.values[:wanted].sum())
-            stalled = 0 if worst < 0.8 * best or total < lowest_sum - self.tolerance else stalled + 1
-            best, lowest_sum = min(best, worst), min(lowest_sum, total)
-            if converged.all() or stalled == _MAX_STALLED_ROUNDS:
-                break
-            progress = progress._replace(
-                converged=len(locked.values) + int(converged.sum()), residual=float(residuals.max()) * self.laplacian.unit
+            targets = residual_targets(active.values, self.tolerance, precision.least_tolerance)[:wanted]
+            converged = residuals <= targets
+            self.progress = self.progress._replace(
+                converged=len(locked.values) + int(converged.sum()), residual=residuals.max() * self.laplacian.unit
             )
+            import os
+            if os.environ.get("DBG"): print(f"   w={subspace.width} want={wanted} deg={schedule.filter.degree}/{schedule.filter.deflate_every} cut={schedule.filter.cutoff:.6g} th={active.values[0]:.6g} {active.values[wanted-1]:.6g} {active.values[-1]:.6g} r={residuals[0]:.1e} {residuals[-1]:.1e} max {residuals.max():.1e}")
+            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted))):
+                break
 
-            count = int(np.argmin(converged & (residuals <= _LOCK_SHARE * self.tolerance)))
-            if count:
+            if count := int(np.argmin(converged & (residuals <= _LOCK_SHARE * self.tolerance))):
                 subspace.lock(count)
-                locked = Ritz(*map(np.concatenate, zip(locked, active.part(0, count), strict=True)))
-                active, targets, wanted = active.part(count), targets[count:], wanted - count
+                locked, active = locked.joined(active.part(0, count)), active.part(count)
+                targets, wanted = targets[count:], wanted - count
             schedule.advance(active, targets, locked, subspace.noise)
 
         subspace.lock(wanted)
-        return Ritz(*map(np.concatenate, zip(locked, active.part(0, wanted), strict=True)))
+        return locked.joined(active.part(0, wanted))
+
+    def _count_step(self) -> None:
+        if self.report:
+            self.progress = self.progress._replace(steps=self.progress.steps + 1)
+            self.report(self.progress)
+
+
+class _StallWatch:
+    """Notices when rounding errors keep both the residuals and the Ritz values from falling."""
+
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._least_residual = self._least_sum = math.inf
+        self._stalled_rounds = 0
+
+    def gives_up(self, pairs: Ritz) -> bool:
+        residual, total = float(pairs.residuals.max()), float(pairs.values.sum())
+        improved = residual < 0.8 * self._least_residual or total < self._least_sum - self._tolerance / 2
+        self._stalled_rounds = 0 if improved else self._stalled_rounds + 1
+        self._least_residual, self._least_sum = min(self._least_residual, residual), min(self._least_sum, total)
+        # Within the tolerance, longer filters would only add rounding errors.
+        return self._stalled_rounds >= (1 if residual <= MARGIN * self._tolerance else _MAX_STALLED_ROUNDS)

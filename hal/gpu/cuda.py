@@ -57,7 +57,7 @@ def _module(source: str) -> Any:
 class CudaRuntime:
     """Has its own stream, memory pool and cuBLAS handle, so the caller's CuPy settings do not reach it."""
 
-    vector_bytes = 16
+    on_cpu = False
 
     def __init__(self, index: int) -> None:
         self._device = cupy.cuda.Device(index)

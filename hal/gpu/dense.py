@@ -14,6 +14,7 @@ from smgp.hal.isa import Op
 
 _FAN_IN = 32
 _TILE_SIDE = 16
+_STRIP_ROWS = 4
 # A product with few outputs and many terms, such as a tall XᵀY, is split along its terms: that fills
 # the GPU, and keeps float sums short.
 _PART_TERMS = 512
@@ -64,11 +65,9 @@ def matmul(launcher: Launcher, call: Call) -> None:
     gemm = launcher.runtime.gemm
     product = Gemm(format, rows, cols, terms, a, b, out, transpose_a, transpose_b)
     if gemm is None or format.is_fixed or not terms:
-        cells = 1 if min(rows, cols) <= 2 * _TILE_SIDE else 4
-        tiles = -(-rows // (cells * _TILE_SIDE)) * -(-cols // (cells * _TILE_SIDE))
         sizes = rows, cols, terms, part_terms, int(transpose_a), int(transpose_b), int(subtract)
-        threads = parts * tiles * GROUP_SIZE
-        launcher.launch("matmul.matmul", format, threads, *call.arguments, partials, *sizes, CELLS=cells)
+        kernel, threads, defines = _matmul_kernel(launcher, format, rows, cols)
+        launcher.launch(kernel, format, parts * threads, *call.arguments, partials, *sizes, **defines)
     elif parts > 1:
         for piece in _split(product._replace(out=partials._replace(stride=cols)), part_terms):
             gemm(piece)
@@ -81,6 +80,16 @@ def matmul(launcher: Launcher, call: Call) -> None:
         partials, parts = _fold(launcher, format, partials, parts, rows * cols)
         arguments = partials, z, out, *call.rounding, parts, rows, cols, int(subtract)
         launcher.launch("reduce.finish_matmul", format, rows * cols, *arguments)
+
+
+def _matmul_kernel(launcher: Launcher, format: Format, rows: int, cols: int) -> tuple[str, int, dict[str, int]]:
+    """Our kernel for a result of this shape, its threads for each part of the terms, and its defines."""
+    if launcher.runtime.on_cpu:
+        pack = launcher.widest_pack(format)
+        return "matmul.strips", -(-rows // _STRIP_ROWS) * -(-cols // pack), {"PACK": pack, "STRIP": _STRIP_ROWS}
+    cells = 1 if min(rows, cols) <= 2 * _TILE_SIDE else 4
+    tile = cells * _TILE_SIDE
+    return "matmul.tiled", -(-rows // tile) * -(-cols // tile) * GROUP_SIZE, {"CELLS": cells}
 
 
 def _split(product: Gemm, part_terms: int) -> list[Gemm]:

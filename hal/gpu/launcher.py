@@ -51,6 +51,10 @@ class Launcher:
                 flat.append(argument)
         self._kernels[key](-(-threads // GROUP_SIZE), flat)
 
+    def widest_pack(self, format: Format) -> int:
+        """How many elements one thread loads at once."""
+        return (32 if self.runtime.on_cpu else 16) // format.storage.itemsize
+
     def scratch(self, count: int, item_bytes: int = WORD_BYTES, zeroed: bool = False) -> DeviceArray:
         return DeviceArray(self.runtime.allocate(max(count, 1) * item_bytes, zeroed))
 

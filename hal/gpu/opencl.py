@@ -76,7 +76,7 @@ class OpenCLRuntime:
     gemm: Callable[[Gemm], None] | None = None
 
     def __init__(self, device: Any) -> None:
-        self.vector_bytes = 32 if _is_cpu(device) else 16
+        self.on_cpu = _is_cpu(device)
         self._device = device
         self._queue = cl.CommandQueue(_context(device))
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self._queue))

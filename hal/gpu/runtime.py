@@ -44,7 +44,7 @@ class Gemm(NamedTuple):
 
 
 class Runtime(Protocol):
-    vector_bytes: int  # the widest load worth giving one thread
+    on_cpu: bool
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
 
     def allocate(self, size: int, zeroed: bool) -> Memory:

@@ -37,7 +37,7 @@ class SparseEngine:
         launcher, format, plan = self._launcher, call.format, self._plan(call)
         _, indices, values, _, x, z, out = call.arrays
         rows, cols = call.views[-1].rows, call.views[-1].cols
-        widest = launcher.runtime.vector_bytes // format.storage.itemsize
+        widest = launcher.widest_pack(format)
         aligned = math.gcd(widest, cols, x.offset, x.stride, z.offset, z.stride, out.offset, out.stride) == widest
         pack = widest if aligned else 1
         packs = cols // pack

@@ -1,4 +1,22 @@
-// Tiled matmul. A group of SIDE x SIDE threads owns a tile of the result, and each thread keeps
+// With `partials`, the terms are split into parts of `part_terms`, and finish_matmul completes the work.
+#define MATMUL_ARGUMENTS                                                                                   \
+    ARRAY(const number, a), ARRAY(const number, b), ARRAY(const number, z), ARRAY(number, out), ROUNDING,  \
+    ARRAY(sum, partials), i64 rows, i64 cols, i64 terms, i64 part_terms, i64 transpose_a, i64 transpose_b, \
+    i64 subtract
+
+#define STORE(value, row, col)                                            \
+    if (row < rows && col < cols) {                                       \
+        if (partials) {                                                   \
+            partials[(part * rows + row) * cols + col] = value;           \
+        } else {                                                          \
+            sum total = subtract ? negated(value) : value;                \
+            if (z) total = add(total, term(AT(z, row, col), shift));      \
+            AT(out, row, col) = rounded(total, shift, clamped);           \
+        }                                                                 \
+    }
+
+#ifdef CELLS
+// For GPUs. A group of SIDE x SIDE threads owns a tile of the result, and each thread keeps
 // CELLS x CELLS of its sums in registers.
 #define SIDE 16
 #define TILE (SIDE * CELLS)
@@ -13,10 +31,7 @@
         tile[down][across] = i >= size || k >= end ? 0 : terms_are_rows ? AT(matrix, k, i) : AT(matrix, i, k); \
     }
 
-// With `partials`, the terms are split into parts of `part_terms`, and finish_matmul completes the work.
-KERNEL matmul(ARRAY(const number, a), ARRAY(const number, b), ARRAY(const number, z), ARRAY(number, out),
-              ROUNDING, ARRAY(sum, partials), i64 rows, i64 cols, i64 terms, i64 part_terms,
-              i64 transpose_a, i64 transpose_b, i64 subtract) {
+KERNEL tiled(MATMUL_ARGUMENTS) {
     SHARED number a_tile[DEPTH][TILE + 1], b_tile[DEPTH][TILE + 1];
     i64 tile_cols = (cols + TILE - 1) / TILE, tiles = (rows + TILE - 1) / TILE * tile_cols;
     i64 part = GROUP / tiles, first_row = GROUP % tiles / tile_cols * TILE, first_col = GROUP % tile_cols * TILE;
@@ -44,15 +59,34 @@ KERNEL matmul(ARRAY(const number, a), ARRAY(const number, b), ARRAY(const number
 #pragma unroll
     for (int i = 0; i < CELLS; i++)
 #pragma unroll
-        for (int j = 0; j < CELLS; j++) {
-            i64 row = first_row + down_tile + i * SIDE, col = first_col + across_tile + j * SIDE;
-            if (row >= rows || col >= cols) continue;
-            if (partials) {
-                partials[(part * rows + row) * cols + col] = totals[i][j];
-                continue;
-            }
-            sum total = subtract ? negated(totals[i][j]) : totals[i][j];
-            if (z) total = add(total, term(AT(z, row, col), shift));
-            AT(out, row, col) = rounded(total, shift, clamped);
-        }
+        for (int j = 0; j < CELLS; j++)
+            STORE(totals[i][j], first_row + down_tile + i * SIDE, first_col + across_tile + j * SIDE)
 }
+
+#else
+// For CPUs, where barriers are dear and caches do the tiling: a thread owns STRIP rows of PACK columns.
+
+KERNEL strips(MATMUL_ARGUMENTS) {
+    i64 packs = (cols + PACK - 1) / PACK, strips = (rows + STRIP - 1) / STRIP;
+    i64 part = THREAD / (packs * strips), first_row = THREAD / packs % strips * STRIP, first_col = THREAD % packs * PACK;
+    i64 start = part * part_terms, end = min(start + part_terms, terms);
+    if (part && start >= terms) return;
+    i64 a_step = transpose_a ? a_stride : 1, a_rows[STRIP];
+    sums totals[STRIP];
+#pragma unroll
+    for (int i = 0; i < STRIP; i++) {
+        a_rows[i] = a_offset + min(first_row + i, rows - 1) * (transpose_a ? 1 : a_stride);
+        EACH(j) totals[i].at[j] = empty_sum();
+    }
+    bool aligned = !transpose_b && (b_offset | b_stride | cols) % PACK == 0;
+    for (i64 k = start; k < end; k++) {
+        pack right;
+        if (aligned) right = PACK_AT(b, k, first_col);
+        else EACH(j) right.at[j] = transpose_b ? AT(b, min(first_col + j, cols - 1), k) : AT(b, k, min(first_col + j, cols - 1));
+#pragma unroll
+        for (int i = 0; i < STRIP; i++) ADD_MULTIPLE(totals[i], a[a_rows[i] + k * a_step], right);
+    }
+#pragma unroll
+    for (int i = 0; i < STRIP; i++) EACH(j) STORE(totals[i].at[j], first_row + i, first_col + j)
+}
+#endif

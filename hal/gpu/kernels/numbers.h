@@ -113,3 +113,20 @@ FUNCTION sum sum_of(GLOBAL const number *values, int start, int end) {
 #endif
     return total;
 }
+
+// PACK neighbouring columns, and their sums. OpenCL's CPU compilers only use SIMD for true vector types.
+#ifdef PACK
+#define EACH(j) _Pragma("unroll") for (int j = 0; j < PACK; j++)
+#if defined(__OPENCL_VERSION__) && !FIXED && PACK > 1
+#define JOIN(a, b) a##b
+#define VECTOR(type, width) JOIN(type, width)
+typedef union { VECTOR(NUMBER, PACK) all; number at[PACK]; } pack;
+typedef pack sums;
+#define ADD_MULTIPLE(total, factor, values) total.all += factor * values.all
+#else
+typedef struct __attribute__((aligned(PACK * sizeof(number)))) { number at[PACK]; } pack;
+typedef struct { sum at[PACK]; } sums;
+#define ADD_MULTIPLE(total, factor, values) EACH(j) total.at[j] = add_product(total.at[j], factor, values.at[j])
+#endif
+#define PACK_AT(name, row, col) (*(GLOBAL pack *)&AT(name, row, col))
+#endif

@@ -1,10 +1,6 @@
 // The fused sparse step. A thread owns PACK neighbouring columns of one row, so the threads of a row
 // together read whole rows of x in aligned vector loads.
-typedef struct __attribute__((aligned(PACK * sizeof(number)))) { number at[PACK]; } pack;
-typedef struct { sum at[PACK]; } sums;
 
-#define PACK_AT(name, row, col) (*(GLOBAL pack *)&AT(name, row, col))
-#define EACH(j) _Pragma("unroll") for (int j = 0; j < PACK; j++)
 // A 64-bit division costs a GPU as much as a short row does.
 #define LOCATE(item, count)                                                       \
     i64 thread = THREAD;                                                          \
@@ -20,7 +16,7 @@ FUNCTION sums gather(GLOBAL const int *indices, GLOBAL const number *values, int
     for (int entry = start; entry < end; entry++) {
         pack neighbour = *(GLOBAL const pack *)(x + indices[entry] * stride);
         number value = values[entry];
-        EACH(j) total.at[j] = add_product(total.at[j], value, neighbour.at[j]);
+        ADD_MULTIPLE(total, value, neighbour);
     }
     return total;
 }
@@ -52,12 +48,12 @@ KERNEL sparse_step(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(co
     pack own = PACK_AT(x, row, col), result;
     if (diagonal) {
         number value = ITEM(diagonal, row);
-        EACH(j) total.at[j] = add_product(total.at[j], value, own.at[j]);
+        ADD_MULTIPLE(total, value, own);
     }
     EACH(j) total.at[j] = add_product(product(alpha, rounded(total.at[j], shift, clamped)), beta, own.at[j]);
     if (z) {
         pack earlier = PACK_AT(z, row, col);
-        EACH(j) total.at[j] = add_product(total.at[j], gamma, earlier.at[j]);
+        ADD_MULTIPLE(total, gamma, earlier);
     }
     EACH(j) result.at[j] = rounded(total.at[j], scalar_shift, clamped);
     PACK_AT(out, row, col) = result;

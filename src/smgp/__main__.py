@@ -1,0 +1,3 @@
+from smgp.cli.app import main
+
+main()

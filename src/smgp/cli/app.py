@@ -1,0 +1,108 @@
+"""The commands and their options."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from smgp import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Device = Annotated[
+    str | None,
+    typer.Option(help="model, opencl[:N], cuda[:N] or auto; see `smgp info`. [default: $SMGP_DEVICE, else auto]"),
+]
+NumberFormat = Annotated[
+    str | None, typer.Option("--format", help="float32, float64, q8.24 or q16.16. [default: the device's own]")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"smgp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Spectral graph analysis and matmul on interchangeable devices."""
+
+
+@app.command()
+def spectral(
+    file: Annotated[Path, typer.Argument(help="An edge list or Matrix Market file (perhaps .gz), or a SciPy .npz.")],
+    k: Annotated[int, typer.Option("-k", help="How many eigenvalues.")] = 8,
+    device: Device = None,
+    format: NumberFormat = None,
+    tol: Annotated[float | None, typer.Option(help="Bound on errors and residuals. [default: by format]")] = None,
+    largest_component: Annotated[bool, typer.Option("--largest-component", help="Drop all other nodes.")] = False,
+    clusters: Annotated[int | None, typer.Option(help="Also sort the nodes into this many clusters.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write vectors and clusters to a .npz or .csv file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw spectrum and embedding to a .png, .svg or .pdf.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether an edge list has a header. [default: detect]")] = None,
+    text_ids: Annotated[bool, typer.Option("--text-ids", help="Read an edge list's nodes as text.")] = False,
+    json: Json = False,
+) -> None:
+    """Find the smallest eigenpairs of a graph's normalized Laplacian."""
+    from smgp.cli.spectral import Request, run
+
+    run(Request(file, k, device, format, tol, largest_component, clusters, out, plot, header, text_ids)).show(json)
+
+
+@app.command()
+def matmul(
+    a: Annotated[Path, typer.Argument(help="The left matrix, a .npy file.")],
+    b: Annotated[Path, typer.Argument(help="The right matrix, a .npy file.")],
+    out: Annotated[Path, typer.Option(help="Where to write the product, a .npy file.")],
+    device: Device = None,
+    format: NumberFormat = None,
+    json: Json = False,
+) -> None:
+    """Multiply two matrices."""
+    from smgp.cli.matmul import run
+
+    run(a, b, out, device, format).show(json)
+
+
+@app.command()
+def diff(
+    device: Device = None,
+    op: Annotated[str | None, typer.Option(help="Check only this instruction.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the inputs.")] = 0,
+    json: Json = False,
+) -> None:
+    """Compare a device with the golden model; exit with 1 if they differ."""
+    from smgp.cli.devices import diff_report
+
+    report = diff_report(device, op, seed)
+    report.show(json)
+    raise typer.Exit(0 if report.facts["ok"] else 1)
+
+
+@app.command()
+def info(json: Json = False) -> None:
+    """List the devices of this machine."""
+    from smgp.cli.devices import info_report
+
+    info_report().show(json)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"smgp: warning: {message}", file=sys.stderr)
+    try:
+        app()
+    except (ValueError, OSError, RuntimeError, MemoryError) as error:
+        if os.environ.get("SMGP_DEBUG"):
+            raise
+        message = str(error) or "out of memory"
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        print(f"smgp: error: {message}", file=sys.stderr)
+        sys.exit(2)

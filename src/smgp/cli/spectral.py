@@ -1,0 +1,106 @@
+"""`smgp spectral`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from smgp.cli.output import Activity, Report, check_destination, table
+from smgp.core.clustering import cluster_labels
+from smgp.core.graph import SpectralMemoryGraph
+from smgp.executors import HWExecutor, graphs
+from smgp.executors.eigen import Progress
+from smgp.files.results import SPECTRUM_SUFFIXES, write_spectrum
+
+
+class Request(NamedTuple):
+    file: Path
+    k: int
+    device: str | None
+    format: str | None
+    tol: float | None
+    largest_component: bool
+    clusters: int | None
+    out: Path | None
+    plot: Path | None
+    header: bool | None
+    text_ids: bool
+
+
+def run(request: Request) -> Report:
+    check_destination("--out", request.out, SPECTRUM_SUFFIXES, request.file)
+    check_destination("--plot", request.plot, (".png", ".svg", ".pdf"), request.file)
+    if request.k < 1:
+        raise ValueError(f"-k must be at least 1, not {request.k}")
+
+    with HWExecutor(request.device, format=request.format) as executor, Activity(f"Reading {request.file}") as activity:
+        ids, adjacency = _load(request)
+        if request.clusters is not None and not 1 <= request.clusters <= len(ids):
+            raise ValueError(f"--clusters must be from 1 to the graph's {len(ids)} nodes, not {request.clusters}")
+
+        def show(progress: Progress) -> None:
+            activity.message = (
+                f"Solving on {executor.device}: {progress.converged} of {progress.wanted} eigenpairs after "
+                f"{progress.steps} steps, residual {progress.residual:.1e}"
+            )
+
+        activity.message = f"Preparing {len(ids):,} nodes for {executor.device}"
+        start = time.perf_counter()
+        pairs = executor.eigenpairs(adjacency, max(request.k, request.clusters or 0), tol=request.tol, progress=show)
+        seconds = time.perf_counter() - start
+
+        activity.message = "Clustering and writing"
+        labels = cluster_labels(pairs.vectors[:, : request.clusters]) if request.clusters else None
+        k = request.k
+        pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k], residuals=pairs.residuals[:k])
+        if request.out:
+            write_spectrum(request.out, ids, pairs, labels)
+        if request.plot:
+            from smgp.files.plot import write_plot  # Matplotlib is slow to import
+
+            write_plot(request.plot, request.file.name, pairs, labels)
+
+    facts: dict[str, Any] = {
+        "nodes": len(ids),
+        "edges": pairs.edges,
+        "components": pairs.components,
+        "eigenvalues": pairs.values.tolist(),
+        "max_residual": float(pairs.residuals.max()),
+        "device": executor.device,
+        "format": executor.format.value,
+        "seconds": seconds,
+    }
+    if labels is not None:
+        facts["cluster_sizes"] = np.bincount(labels).tolist()
+    return Report(facts, _summary(request, facts))
+
+
+def _load(request: Request) -> tuple[list[Hashable], sp.csr_array]:
+    graph = SpectralMemoryGraph.from_file(request.file, header=request.header, text_ids=request.text_ids)
+    ids, adjacency = graph.nodes(), graph.shared_adjacency()
+    if request.largest_component and (roots := graphs.component_roots(graphs.undirected(adjacency))) is not None:
+        rows = np.flatnonzero(roots == np.bincount(roots).argmax())
+        return [ids[row] for row in rows.tolist()], adjacency[rows][:, rows]
+    return ids, adjacency
+
+
+def _summary(request: Request, facts: dict[str, Any]) -> list[str]:
+    values, components = facts["eigenvalues"], facts["components"]
+    lines = [
+        f"{request.file}: {facts['nodes']:,} nodes, {facts['edges']:,} edges, "
+        f"{components:,} component{'s' * (components != 1)}",
+        f"Solved on {facts['device']} in {facts['format']} in {facts['seconds']:.2f} s; "
+        f"largest residual {facts['max_residual']:.1e}",
+        *table([("", "eigenvalue"), *((str(index), f"{value:.8f}") for index, value in enumerate(values))]),
+    ]
+    if components >= max(len(values), 2):
+        lines.append("Each component has an eigenvalue 0. To see past them, try --largest-component.")
+    if "cluster_sizes" in facts:
+        lines.append(f"Cluster sizes: {', '.join(map(str, facts['cluster_sizes']))}")
+    return lines + [f"Wrote {path}" for path in (request.out, request.plot) if path]

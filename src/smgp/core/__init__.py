@@ -1,0 +1,1 @@
+"""Graphs, and spectral methods on them."""

@@ -1,0 +1,239 @@
+"""SpectralMemoryGraph: a directed multigraph whose nodes carry hypervectors."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from smgp.core.hyperdim import HyperdimensionalMemory
+from smgp.core.tables import EdgeTable, NodeTable
+from smgp.executors import Executor, SoftwareExecutor
+from smgp.executors.graphs import as_adjacency, check_adjacency, entry_rows, weight_problem
+from smgp.hal.formats import Array
+
+_EDGE_KEY = re.compile(r"e(0|[1-9][0-9]*)")
+
+
+class SpectralMemoryGraph:
+    """Nodes have any hashable id; their insertion order is the row order of every matrix."""
+
+    def __init__(self, hd_dim: int = 10000, seed: int | None = None, executor: Executor | None = None) -> None:
+        self.executor = executor or SoftwareExecutor()
+        self.hd = HyperdimensionalMemory(hd_dim, seed, self.executor)
+        self._nodes = NodeTable()
+        # The adjacency matrix while it is current. For a graph made from a matrix, it comes before `_edges`.
+        self._matrix: sp.csr_array | None = None
+
+    @classmethod
+    def from_scipy(cls, adjacency: Any, executor: Executor | None = None) -> SpectralMemoryGraph:
+        """Nodes 0 to n - 1, and an edge for each stored entry.
+
+        A CSR matrix is shared, not copied, so do not change it afterwards. Its weights are checked when used.
+        """
+        graph = cls(executor=executor)
+        graph._matrix = as_adjacency(adjacency)
+        graph._nodes = NodeTable(range(graph._matrix.shape[0]))
+        return graph
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        executor: Executor | None = None,
+        *,
+        header: bool | None = None,
+        text_ids: bool = False,
+    ) -> SpectralMemoryGraph:
+        """Read an edge list, a Matrix Market file or a SciPy `.npz`; the options are for edge lists."""
+        from smgp.files.graphs import read_graph  # Arrow is slow to import, and only files need it
+
+        edges = read_graph(path, header, text_ids)
+        graph = cls(executor=executor)
+        graph._nodes, graph._edges = NodeTable(edges.ids), EdgeTable(edges.sources, edges.targets, edges.weights)
+        return graph
+
+    @classmethod
+    def from_networkx(cls, source: Any, executor: Executor | None = None) -> SpectralMemoryGraph:
+        """Attributes other than `label`, `relation` and `weight` become properties."""
+        graph = cls(executor=executor)
+        for node, attributes in source.nodes(data=True):
+            properties = dict(attributes)
+            graph.add_node(node, properties.pop("label", ""), properties)
+        for start, end, attributes in source.edges(data=True):
+            properties = dict(attributes)
+            relation, weight = properties.pop("relation", ""), properties.pop("weight", 1.0)
+            graph.add_edge(start, end, relation, properties, weight)
+            if not source.is_directed() and start != end:
+                graph.add_edge(end, start, relation, properties, weight)
+        return graph
+
+    def to_networkx(self) -> Any:
+        """A `networkx.MultiDiGraph` with the same ids and keys, without the vectors."""
+        import networkx
+
+        result = networkx.MultiDiGraph()
+        for node, slot in self._nodes.slot_of.items():
+            data = self._node_data(slot)
+            result.add_nodes_from([(node, {**data["properties"], "label": data["label"]})])
+        result.add_edges_from(
+            (start, end, key, {**data["properties"], "relation": data["relation"], "weight": data["weight"]})
+            for start, end, key, data in self.edges()
+        )
+        return result
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def num_edges(self) -> int:
+        if self._matrix is not None and "_edges" not in vars(self):
+            return int(self._matrix.nnz)
+        return len(self._edges)
+
+    def add_node(
+        self,
+        node_id: Hashable,
+        label: str = "",
+        properties: Mapping[str, Any] | None = None,
+        vector: ArrayLike | None = None,
+    ) -> Hashable:
+        """Adding an id again replaces its data and keeps its edges."""
+        data: dict[str, Any] = {"label": label, "properties": dict(properties or {})}
+        if vector is not None:
+            data["vector"] = np.array(vector)
+            if data["vector"].shape != (self.hd.dim,):
+                raise ValueError(f"a node's vector must have shape ({self.hd.dim},), not {data['vector'].shape}")
+        if node_id not in self._nodes.slot_of:
+            self._change()
+        self._nodes.data[self._nodes.add(node_id)] = data
+        return node_id
+
+    def add_edge(
+        self,
+        source_id: Hashable,
+        target_id: Hashable,
+        relation: str = "",
+        properties: Mapping[str, Any] | None = None,
+        weight: float = 1.0,
+    ) -> str:
+        """Returns the new edge's key."""
+        source, target, weight = self._slot(source_id), self._slot(target_id), float(weight)
+        if not 0 <= weight < math.inf:
+            raise ValueError(f"{weight_problem(weight)} on the edge from {source_id!r} to {target_id!r}")
+        data = {"relation": relation, "properties": dict(properties or {})}
+        slot = self._change().add(source, target, weight)
+        self._edges.data[slot] = data
+        return f"e{slot}"
+
+    def remove_node(self, node_id: Hashable) -> None:
+        """Its edges go with it."""
+        slot = self._slot(node_id)
+        edges = self._change()
+        edges.remove(np.union1d(edges.with_end("source", slot), edges.with_end("target", slot)))
+        self._nodes.remove(node_id)
+
+    def remove_edge(self, edge_key: str) -> None:
+        slot = self._edge_slot(edge_key)
+        if slot is None:
+            raise KeyError(f"the graph has no edge {edge_key!r}")
+        self._change().remove(np.array([slot]))
+
+    def get_node(self, node_id: Hashable) -> dict[str, Any] | None:
+        slot = self._nodes.slot_of.get(node_id)
+        return None if slot is None else {**self._node_data(slot), "vector": self._vector(slot)}
+
+    def get_edge(self, edge_key: str) -> dict[str, Any] | None:
+        slot = self._edge_slot(edge_key)
+        return None if slot is None else self._edge_data(slot)
+
+    def nodes(self) -> list[Hashable]:
+        return self._nodes.living_ids()
+
+    def edges(self) -> list[tuple[Hashable, Hashable, str, dict[str, Any]]]:
+        """(source, target, key, data) for each edge, oldest first."""
+        edges = ((slot, self._edge_data(slot)) for slot in self._edges.living_slots().tolist())
+        return [(data["source"], data["target"], f"e{slot}", data) for slot, data in edges]
+
+    def neighbors(self, node_id: Hashable) -> list[Hashable]:
+        return self._adjacent(node_id, "source", "target")
+
+    def predecessors(self, node_id: Hashable) -> list[Hashable]:
+        return self._adjacent(node_id, "target", "source")
+
+    def subgraph(self, node_ids: Iterable[Hashable]) -> SpectralMemoryGraph:
+        """The graph that these nodes induce, in this graph's order; unknown ids are ignored."""
+        slot_of = self._nodes.slot_of
+        slots = sorted({slot_of[node] for node in node_ids if node in slot_of})
+        graph = SpectralMemoryGraph(self.hd.dim, executor=self.executor)
+        graph.hd = self.hd
+        graph._nodes = self._nodes.subset(slots)
+        graph._edges = self._edges.between(slots)
+        return graph
+
+    def adjacency_matrix(self) -> sp.csr_matrix:
+        """Directed; of parallel edges the heaviest counts."""
+        return sp.csr_matrix(self.shared_adjacency(), dtype=np.float64, copy=True)
+
+    def shared_adjacency(self) -> sp.csr_array:
+        """The matrix itself, not to be changed. It is a new object after each change to the graph."""
+        if self._matrix is None:
+            self._matrix = self._edges.matrix(self._nodes.rows(), self.num_nodes)
+        return self._matrix
+
+    def node_vectors(self) -> dict[Hashable, Array]:
+        return {node: self._vector(slot) for node, slot in self._nodes.slot_of.items()}
+
+    def node_to_index(self) -> dict[Hashable, int]:
+        return {node: row for row, node in enumerate(self.nodes())}
+
+    def __repr__(self) -> str:
+        return f"<SpectralMemoryGraph of {self.num_nodes} nodes and {self.num_edges} edges>"
+
+    @cached_property
+    def _edges(self) -> EdgeTable:
+        if self._matrix is None:
+            return EdgeTable()
+        check_adjacency(self._matrix)
+        matrix = self._matrix.astype(np.float64)
+        matrix.sum_duplicates()
+        return EdgeTable(entry_rows(matrix), matrix.indices, matrix.data)
+
+    def _change(self) -> EdgeTable:
+        edges, self._matrix = self._edges, None
+        return edges
+
+    def _slot(self, node_id: Hashable) -> int:
+        if node_id not in self._nodes.slot_of:
+            raise KeyError(f"the graph has no node {node_id!r}")
+        return self._nodes.slot_of[node_id]
+
+    def _edge_slot(self, key: str) -> int | None:
+        match = _EDGE_KEY.fullmatch(str(key))
+        return int(match[1]) if match and int(match[1]) in self._edges else None
+
+    def _node_data(self, slot: int) -> dict[str, Any]:
+        return self._nodes.data.setdefault(slot, {"label": "", "properties": {}})
+
+    def _edge_data(self, slot: int) -> dict[str, Any]:
+        source, target, weight, _ = self._edges.records[slot].item()
+        data = self._edges.data.setdefault(slot, {"relation": "", "properties": {}})
+        return {"source": self._nodes.ids[source], "target": self._nodes.ids[target], **data, "weight": weight}
+
+    def _vector(self, slot: int) -> Array:
+        given: Array | None = self._nodes.data.get(slot, {}).get("vector")
+        return self.hd.vector_for_node(self._nodes.serial(slot)) if given is None else given
+
+    def _adjacent(self, node_id: Hashable, near: str, far: str) -> list[Hashable]:
+        if node_id not in self._nodes.slot_of:
+            return []
+        slots = self._edges.records[far][self._edges.with_end(near, self._slot(node_id))]
+        return [self._nodes.ids[slot] for slot in dict.fromkeys(slots.tolist())]

@@ -1,0 +1,121 @@
+"""SpectralMethods: Laplacians, eigenpairs and spectral filters of a graph."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from smgp.core.clustering import cluster_labels
+from smgp.core.graph import SpectralMemoryGraph
+from smgp.executors import ConvergenceError, Executor
+from smgp.executors.scaling import real_array
+from smgp.hal.formats import Array
+
+__all__ = ["ConvergenceError", "SpectralMethods"]
+
+
+class _Basis(NamedTuple):
+    adjacency: sp.csr_array
+    settings: tuple[object, ...]
+    vectors: Array
+
+
+class SpectralMethods:
+    """Works on the normalized Laplacian, unless `compute_laplacian` last asked for the other.
+
+    Edges count as undirected; where several join two nodes, the heaviest counts.
+    """
+
+    def __init__(
+        self, graph: SpectralMemoryGraph, num_eigenvalues: int = 50, executor: Executor | None = None
+    ) -> None:
+        self.graph = graph
+        self.num_eigenvalues = num_eigenvalues
+        self.executor = executor or graph.executor
+        self._normalized = True
+        self._basis: _Basis | None = None
+
+    def compute_laplacian(self, normalized: bool = True) -> sp.csr_matrix:
+        laplacian = self.executor.laplacian(self.graph.shared_adjacency(), normalized)
+        self._normalized = normalized
+        return sp.csr_matrix(laplacian)
+
+    def compute_eigen(self, tol: float | None = None) -> tuple[Array, Array]:
+        """The smallest eigenvalues, ascending and as often as they occur, and their vectors as columns.
+
+        Each value and each residual is within `tol`; otherwise ConvergenceError is raised.
+        """
+        adjacency = self.graph.shared_adjacency()
+        pairs = self.executor.eigenpairs(adjacency, self.num_eigenvalues, normalized=self._normalized, tol=tol)
+        self._basis = _Basis(adjacency, self._settings(), pairs.vectors)
+        return pairs.values, pairs.vectors
+
+    def graph_fourier_transform(self, signal: ArrayLike) -> Array:
+        checked = self._signal(signal)
+        return self.executor.matmul(self._eigenvectors().T, checked)
+
+    def inverse_graph_fourier_transform(self, coefficients: ArrayLike) -> Array:
+        vectors = self._eigenvectors()
+        return self.executor.matmul(vectors, _columns(coefficients, "coefficients", vectors.shape[1], "eigenvector"))
+
+    def chebyshev_convolution(self, signal: ArrayLike, coefficients: ArrayLike, lmax: float = 2.0) -> Array:
+        """The sum of `coefficients[j] * T_j(2 L / lmax - I) @ signal`, in the signal's shape."""
+        checked, series = self._signal(signal), _numbers(coefficients, "coefficients")
+        if not 0 < lmax < math.inf:
+            raise ValueError(f"lmax must be a positive number, not {lmax}")
+        adjacency, block = self.graph.shared_adjacency(), checked.reshape(len(checked), -1)
+        return self.executor.chebyshev_series(adjacency, self._normalized, block, series, lmax).reshape(checked.shape)
+
+    def graph_wavelet_transform(self, signal: ArrayLike, scales: ArrayLike | None = None) -> Array:
+        """`exp(-s L) @ signal` for each scale s (by default 1, 2 and 4), stacked on a first axis."""
+        checked, times = self._signal(signal), _numbers((1, 2, 4) if scales is None else scales, "scales")
+        if times.min() < 0:
+            raise ValueError(f"scales must not be negative; one is {times.min():g}")
+        adjacency, block = self.graph.shared_adjacency(), checked.reshape(len(checked), -1)
+        return self.executor.heat_kernel(adjacency, self._normalized, block, times).reshape(-1, *checked.shape)
+
+    def spectral_embedding(self, dim: int) -> Array:
+        """Coordinates of shape (n, dim): the eigenvectors after the first."""
+        return self._first_vectors("dim", dim, skipped=1)
+
+    def spectral_clustering(self, n_clusters: int) -> Array:
+        """A cluster number for each node, the same on every run."""
+        return cluster_labels(self._first_vectors("n_clusters", n_clusters, skipped=0))
+
+    def _first_vectors(self, name: str, count: int, skipped: int) -> Array:
+        if not 1 <= operator.index(count) <= self.graph.num_nodes - skipped:
+            raise ValueError(f"{name} must be from 1 to {self.graph.num_nodes - skipped} for this graph, not {count}")
+        adjacency = self.graph.shared_adjacency()
+        return self.executor.eigenpairs(adjacency, count + skipped, normalized=self._normalized).vectors[:, skipped:]
+
+    def _settings(self) -> tuple[object, ...]:
+        return self.num_eigenvalues, self._normalized, self.executor
+
+    def _eigenvectors(self) -> Array:
+        """Those that `compute_eigen` last returned, while they are current."""
+        basis = self._basis
+        if basis and basis.adjacency is self.graph.shared_adjacency() and basis.settings == self._settings():
+            return basis.vectors
+        return self.compute_eigen()[1]
+
+    def _signal(self, signal: ArrayLike) -> Array:
+        return _columns(signal, "signal", self.graph.num_nodes, "node")
+
+
+def _columns(values: ArrayLike, name: str, rows: int, row_name: str) -> Array:
+    array = real_array(values, name)
+    if array.ndim not in (1, 2) or len(array) != rows or not array.size:
+        raise ValueError(f"{name} has shape {array.shape}; it needs a row for each of the {rows} {row_name}s")
+    return array
+
+
+def _numbers(values: ArrayLike, name: str) -> Array:
+    array = np.atleast_1d(real_array(values, name)).astype(np.float64)
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"{name} must be a flat list of at least one number, not of shape {array.shape}")
+    return array

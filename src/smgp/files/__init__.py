@@ -1,0 +1,1 @@
+"""Reading graph files, and writing results."""

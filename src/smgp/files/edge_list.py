@@ -1,0 +1,110 @@
+"""Edge lists: one edge a line, as two nodes and perhaps a weight."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from smgp.files import layout as layouts
+from smgp.files.lines import Edges, Lines, Strings, column, parse_weights, split_fields
+from smgp.hal.formats import Array
+
+_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
+# Also what NumPy and spreadsheets make of integers: 7.0, 7.000e+00.
+_WHOLE_NUMBER = r"^-?(0|[1-9]\d*)(\.0*|\.\d+e\+\d\d)?$"
+_HEADER_HINT = "say which with --header or --no-header (header= in Python)"
+
+
+def read_edge_list(blocks: Iterator[Lines], header: bool | None, text_ids: bool) -> Edges:
+    blocks = map(_without_attribute_dicts, blocks)
+    first = next(blocks, None)
+    if first is None:
+        raise ValueError("it has no edges")
+    layout = layouts.detect(first, header)
+    first = first.after(layout.skipped)
+    needed = max(layout.source, layout.target, layout.weight or 0) + 1
+
+    sources, targets, weights, numbers = [], [], [], []
+    for lines in itertools.chain([first], blocks):
+        fields = split_fields(lines.text, layout.separator)
+        counts = np.asarray(pc.list_value_length(fields))
+        lines.refuse(counts < needed, f"the line is cut off or incomplete; an edge here has {needed} fields")
+        if layout.fields:
+            lines.refuse(counts > layout.fields, f"the line has more than the {layout.fields} fields of the others")
+        sources.append(column(fields, layout.source))
+        targets.append(column(fields, layout.target))
+        lines.refuse(pc.or_(pc.equal(sources[-1], ""), pc.equal(targets[-1], "")), "a node is missing")
+        if layout.weight is not None:
+            weights.append(parse_weights(lines, column(fields, layout.weight)))
+        numbers.append(lines.numbers.astype(np.uint32))
+    line_numbers = np.concatenate(numbers)
+    if not len(line_numbers):
+        raise ValueError("it has no edges")
+
+    encoded = pa.chunked_array(sources + targets).dictionary_encode()
+    del sources, targets
+    names = encoded.chunks[-1].dictionary
+    ends = np.concatenate([np.asarray(chunk.indices) for chunk in encoded.chunks]).reshape(2, -1)
+    del encoded
+    if layout.may_be_header:
+        _check_first_edge(first, ends)
+    ids, positions = _as_names(names, ends) if text_ids else _node_ids(names, ends, line_numbers)
+    all_weights = np.concatenate(weights) if weights else np.broadcast_to(1.0, len(line_numbers))
+    return Edges(ids, positions[ends[0]], positions[ends[1]], all_weights)
+
+
+def _without_attribute_dicts(lines: Lines) -> Lines:
+    """NetworkX writes `0 1 {'weight': 4}` by default."""
+    if not pc.any(pc.ends_with(lines.text, "}")).as_py():
+        return lines
+    weight = r"""\{.*['"]weight['"]: (?:np\.\w+\()?([^,})]+).*\}$"""
+    text = pc.replace_substring_regex(lines.text, weight, r"\1")
+    return lines._replace(text=pc.replace_substring_regex(text, r"\{('.*)?\}$", "1"))
+
+
+def _check_first_edge(lines: Lines, ends: Array) -> None:
+    """Words that never come again are more likely a header than a pair of nodes on their own."""
+    alone = (np.bincount(ends.ravel())[ends] == 1).all(axis=0)
+    if not alone[0] or len(alone) == 1:
+        return
+    if not alone[1:].any():
+        lines.refuse([True], f"this may be a header or an edge; {_HEADER_HINT}")
+    message = f"line {lines.numbers[0]} was read as an edge, but may be a header; {_HEADER_HINT}"
+    warnings.warn(message, stacklevel=2)
+
+
+def _node_ids(names: Strings, ends: Array, line_numbers: Array) -> tuple[Sequence[Hashable], Array]:
+    """The ids in row order, and each name's row: integers ascending, text in order of appearance."""
+    if pc.all(pc.match_substring_regex(names, _INTEGER)).as_py():
+        values = np.asarray(names.cast(pa.int64()))
+    elif (whole := np.asarray(pc.match_substring_regex(names, _WHOLE_NUMBER))).all():
+        decimals = [Decimal(name) for name in names.to_pylist()]
+        if any(value != value.to_integral_value() for value in decimals):
+            return _as_names(names, ends)
+        values = np.array([int(value) for value in decimals], object)
+    else:
+        is_word = ~whole & ~np.asarray(pc.utf8_is_decimal(names))
+        strays = np.flatnonzero(is_word[ends].any(axis=0))
+        if 0 < len(strays) <= max(ends.shape[1] // 100, is_word.sum() == 1 < ends.shape[1]):
+            stray = next(end for end in ends[:, strays[0]] if is_word[end])
+            raise ValueError(
+                f"line {line_numbers[strays[0]]}: the node {names[stray].as_py()[:80]!r} is not an integer like "
+                "the others; if it is meant, pass --text-ids (text_ids=True in Python)"
+            )
+        return _as_names(names, ends)
+    ids, positions = np.unique(values, return_inverse=True)
+    return ids.tolist(), positions.astype(np.int32)
+
+
+def _as_names(names: Strings, ends: Array) -> tuple[Sequence[Hashable], Array]:
+    in_file_order = ends.T.ravel()
+    first_seen = np.full(len(names), len(in_file_order), np.uint32)
+    np.minimum.at(first_seen, in_file_order, np.arange(len(in_file_order), dtype=np.uint32))
+    order = np.argsort(first_seen)
+    return names.take(order).to_pylist(), np.argsort(order).astype(np.int32)

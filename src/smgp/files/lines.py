@@ -1,0 +1,121 @@
+"""Text files as numbered lines and fields, in Arrow arrays, so that no Python code runs for each line."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import zlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from smgp.executors.graphs import weight_problem
+from smgp.hal.formats import Array
+
+Strings = Any  # an Arrow array of strings
+
+SPACE = " "  # as a separator, any run of blanks
+_BLOCK_CHARACTERS = 4 << 20
+_MAX_LINE_CHARACTERS = 100_000
+_NO_CONTENT = r'^\s*(#|%|//|"# |([\s,;|]|"")*$)'
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_AMBIGUOUS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+class Edges(NamedTuple):
+    """Sources and targets are positions in `ids`."""
+
+    ids: Sequence[Hashable]
+    sources: Array
+    targets: Array
+    weights: Array
+
+
+class Lines(NamedTuple):
+    text: Strings
+    numbers: Array
+
+    def after(self, count: int) -> Lines:
+        return Lines(self.text[count:], self.numbers[count:])
+
+    def refuse(self, bad: Any, problem: str) -> None:
+        """Raise for the first line that the mask `bad` marks, if any."""
+        for position in np.flatnonzero(np.asarray(bad))[:1]:
+            raise ValueError(f"line {self.numbers[position]}: {problem}: {self.text[position].as_py()[:80]!r}")
+
+
+@contextmanager
+def _reading(path: Path, lines_read: Callable[[], int] = int) -> Iterator[IO[str]]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text; save it as UTF-8, or name it .gz or .npz if it is one") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"the gzip data is cut off or damaged after line {lines_read()} ({error})") from None
+
+
+def first_line(path: Path) -> str:
+    """The first line that is not blank."""
+    with _reading(path) as file:
+        return next((line.strip() for line in iter(lambda: file.readline(1000), "") if line.strip()), "")
+
+
+def content_lines(path: Path) -> Iterator[Lines]:
+    """Blocks of trimmed lines, without comments and empty rows."""
+    count = 0
+    with _reading(path, lambda: count) as file:
+        while block := file.read(_BLOCK_CHARACTERS):
+            block += file.readline(_MAX_LINE_CHARACTERS)
+            text = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
+            numbers = count + 1 + np.arange(len(text))
+            count += len(text)
+            too_long = pc.greater_equal(pc.binary_length(text), _MAX_LINE_CHARACTERS)
+            Lines(text, numbers).refuse(too_long, f"the line has more than {_MAX_LINE_CHARACTERS:,} characters")
+            if " # " in block or "\t# " in block:
+                text = pc.replace_substring_regex(text, r"\s# .*", "")
+            keep = pc.invert(pc.match_substring_regex(text, _NO_CONTENT))
+            if pc.any(keep).as_py():
+                # A leading tab stays: it may mark an empty first column.
+                yield Lines(pc.utf8_ltrim(pc.utf8_rtrim_whitespace(text.filter(keep)), " "), numbers[np.asarray(keep)])
+
+
+def split_fields(text: Strings, separator: str) -> Any:
+    """An Arrow array with the list of fields of each line."""
+    text = pc.utf8_rtrim(text, separator + " \t")
+    if separator == SPACE:
+        text = pc.utf8_ltrim_whitespace(text)
+    if not pc.any(pc.match_substring(text, '"')).as_py():
+        return pc.utf8_split_whitespace(text) if separator == SPACE else pc.split_pattern(text, separator)
+    if separator == SPACE:
+        text = pc.replace_substring(text, "\t", " ")
+    # A line at a time, or an open quote would swallow the lines after it.
+    rows = [next(csv.reader((line,), delimiter=separator, skipinitialspace=True)) for line in text.to_pylist()]
+    return pa.array(rows, pa.list_(pa.string()))
+
+
+def column(fields: Any, position: int) -> Strings:
+    return pc.utf8_trim_whitespace(pc.list_element(fields, position))
+
+
+def parse_weights(lines: Lines, text: Strings) -> Array:
+    """Finite, non-negative numbers, with a decimal point or an unambiguous decimal comma."""
+    if pc.any(has_comma := pc.match_substring(text, ",")).as_py():
+        ambiguous = pc.match_substring_regex(text, _AMBIGUOUS_COMMA)
+        if not pc.any(pc.and_not(has_comma, ambiguous)).as_py():
+            lines.refuse(ambiguous, "the weight's comma may mark decimals or thousands; write it with a point")
+        text = pc.replace_substring(text, ",", ".")
+    try:
+        weights = np.asarray(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        lines.refuse(pc.invert(pc.match_substring_regex(text, _NUMBER, ignore_case=True)), "the weight is not a number")
+        raise
+    bad = ~(weights >= 0) | np.isinf(weights)
+    lines.refuse(bad, weight_problem(weights[bad.argmax()]) if bad.any() else "")
+    return weights

@@ -1,0 +1,65 @@
+"""Writing results. A file appears whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import uuid
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from smgp.executors import Eigenpairs
+from smgp.hal.formats import Array
+
+FORMAT_VERSION = 1
+SPECTRUM_SUFFIXES = (".npz", ".csv")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A stream whose content takes the place of `path` if the block ends without an error."""
+    path = path.resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with temporary.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_spectrum(path: Path, ids: Sequence[Hashable], pairs: Eigenpairs, clusters: Array | None) -> None:
+    with replacing(path) as stream:
+        (_write_csv if path.suffix.lower() == ".csv" else _write_npz)(stream, ids, pairs, clusters)
+
+
+def _write_npz(stream: IO[bytes], ids: Sequence[Hashable], pairs: Eigenpairs, clusters: Array | None) -> None:
+    nodes = np.array(ids)
+    arrays: dict[str, Any] = {
+        "version": FORMAT_VERSION,
+        # Integers past 64 bits would become floats or pickles.
+        "nodes": nodes if nodes.dtype.kind in "iuU" else np.array([str(node) for node in ids]),
+        "eigenvalues": pairs.values,
+        "eigenvectors": pairs.vectors,
+        "residuals": pairs.residuals,
+    }
+    np.savez(stream, **arrays, **({} if clusters is None else {"clusters": clusters}))
+
+
+def _write_csv(stream: IO[bytes], ids: Sequence[Hashable], pairs: Eigenpairs, clusters: Array | None) -> None:
+    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["node", *["cluster"] * (clusters is not None), *(f"v{j}" for j in range(len(pairs.values)))])
+    for row, node in enumerate(ids):
+        # A spreadsheet would run such a name as a formula.
+        name = f"'{node}" if isinstance(node, str) and node.startswith(_FORMULA_STARTS) else node
+        writer.writerow([name, *([] if clusters is None else [clusters[row]]), *pairs.vectors[row]])
+    text.detach()

@@ -1,0 +1,3 @@
+from smgp.executors import HWExecutor, SoftwareExecutor
+
+__all__ = ["HWExecutor", "SoftwareExecutor"]

@@ -1,0 +1,3 @@
+from smgp.hal import SMGPU_HAL
+
+__all__ = ["SMGPU_HAL"]

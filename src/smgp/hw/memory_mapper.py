@@ -1,0 +1,3 @@
+from smgp.hal import MemoryMapper
+
+__all__ = ["MemoryMapper"]
