@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smgp.executors.schedule import MARGIN, Ritz, Schedule, residual_targets
+from smgp.executors.schedule import Ritz, Schedule, residual_targets
 from smgp.executors.subspace import Subspace, padded
 from smgp.executors.workspace import ClampedError, Laplacian, Workspace
 from smgp.hal.formats import Array
@@ -117,7 +117,8 @@ class _Solver:
                 schedule = Schedule(self.laplacian.upper, precision.epsilon)
                 watch = _StallWatch(self.tolerance)
             elif subspace.width < room:
-                subspace.apply(schedule.filter, self._count_step)
+                for stage in schedule.filter.stages():
+                    subspace.apply(stage, self._count_step)
             active = Ritz(*subspace.rayleigh_ritz())
             residuals = active.residuals[:wanted]
             targets = residual_targets(active.values, self.tolerance, precision.least_tolerance)[:wanted]
@@ -125,8 +126,6 @@ class _Solver:
             self.progress = self.progress._replace(
                 converged=len(locked.values) + int(converged.sum()), residual=residuals.max() * self.laplacian.unit
             )
-            import os
-            if os.environ.get("DBG"): print(f"   w={subspace.width} want={wanted} deg={schedule.filter.degree}/{schedule.filter.deflate_every} cut={schedule.filter.cutoff:.6g} th={active.values[0]:.6g} {active.values[wanted-1]:.6g} {active.values[-1]:.6g} r={residuals[0]:.1e} {residuals[-1]:.1e} max {residuals.max():.1e}")
             if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted))):
                 break
 
@@ -158,5 +157,5 @@ class _StallWatch:
         improved = residual < 0.8 * self._least_residual or total < self._least_sum - self._tolerance / 2
         self._stalled_rounds = 0 if improved else self._stalled_rounds + 1
         self._least_residual, self._least_sum = min(self._least_residual, residual), min(self._least_sum, total)
-        # Within the tolerance, longer filters would only add rounding errors.
-        return self._stalled_rounds >= (1 if residual <= MARGIN * self._tolerance else _MAX_STALLED_ROUNDS)
+        # Well within the tolerance, longer filters would only add rounding errors.
+        return self._stalled_rounds >= (1 if residual <= self._tolerance / 3 else _MAX_STALLED_ROUNDS)

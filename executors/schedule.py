@@ -13,15 +13,19 @@ import numpy as np
 from smgp.hal.formats import Array
 
 _FIRST_DEGREE = 5
+_BLUNT_DEGREE = 6
 # Early Ritz values are far too high, and a long filter built on them is wasted.
 _DEGREE_GROWTH = 3
 _MAX_DEGREE = 50_000
 _GAP_SHRINK = 16
+# Rounding errors resonate at the very end of a filter's interval, which is where bipartite graphs have
+# eigenvalues.
+_UPPER_PADDING = 1.02
 # A block ends inside a cluster if its gap is this small a share of the eigenvalue, and that makes it this slow.
 _CLUSTER_WIDTH = 1e-3
 _SLOW_STEPS = 400
 # Residuals are measured again at the end, in other roundings.
-MARGIN = 0.9
+_MARGIN = 0.9
 
 
 class Filter(NamedTuple):
@@ -37,6 +41,15 @@ class Filter(NamedTuple):
         """The logarithm of the growth in one step at these eigenvalues."""
         depth = np.maximum(self.cutoff - np.asarray(values), 0) / (self.upper - self.cutoff)
         return np.asarray(2 * np.arcsinh(np.sqrt(depth)))
+
+    def stages(self) -> list[Filter]:
+        """This filter, and after a sharp one a short, blunt one.
+
+        Residuals weigh errors by their eigenvalue, and a sharp filter leaves rounding errors all over
+        the spectrum. A few more steps remove those that weigh most.
+        """
+        blunt = Filter(self.anchor, self.upper / 16, self.upper, _BLUNT_DEGREE, _BLUNT_DEGREE)
+        return [self, blunt] if self.cutoff < blunt.cutoff / 32 else [self]
 
 
 class Ritz(NamedTuple):
@@ -57,13 +70,13 @@ def residual_targets(values: Array, tolerance: float, least: float) -> Array:
     reaches to the block's end; in a block with no gap it can pass the residual. A value below the
     tolerance is safe, since no eigenvalue is negative.
     """
-    by_gap = np.maximum(np.sqrt(tolerance * (values[-1] - values) / 2), max(tolerance / 3, least / 2))
-    return np.where(values <= tolerance, MARGIN * tolerance, np.minimum(by_gap, MARGIN * tolerance))
+    by_gap = np.maximum(np.sqrt(tolerance * (values[-1] - values) / 4), max(tolerance / 6, least / 2))
+    return np.where(values <= tolerance, _MARGIN * tolerance, np.minimum(by_gap, _MARGIN * tolerance))
 
 
 class Schedule:
     def __init__(self, upper: float, epsilon: float) -> None:
-        self._upper = upper
+        self._upper = upper * _UPPER_PADDING
         self._epsilon = epsilon
         self.filter = Filter(0.0, upper / 2, upper, _FIRST_DEGREE, _FIRST_DEGREE)
         self.inside_cluster = False  # whether a wider block is likely to pay

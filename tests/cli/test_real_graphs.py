@@ -1,0 +1,39 @@
+"""The main job on public graphs, against dense float64 solves in the folder's expected.json."""
+
+import json
+
+import numpy as np
+import pytest
+from support import REAL_DEVICES, TOLERANCE
+from typer.testing import CliRunner
+
+from smgp.cli.app import app
+
+FILES = ["karate.mtx", "jagmesh7.mtx", "email-Eu-core.txt", "facebook.txt", "powergrid.txt", "ca-GrQc.txt"]
+RUNS = [
+    (name, k, format)
+    for name in REAL_DEVICES
+    for k, format in [(8, None), (8, "q16.16")] + [(64, None), (8, "q8.24")] * (name != "model")
+]
+
+
+@pytest.mark.parametrize(("name", "k", "format"), RUNS)
+@pytest.mark.parametrize("largest", [False, True], ids=["whole", "largest component"])
+@pytest.mark.parametrize("file", FILES)
+def test_spectrum(real_graphs, file, largest, name, k, format):
+    expected = json.loads((real_graphs / "expected.json").read_text())[file]
+    arguments = ["spectral", str(real_graphs / file), "-k", str(k), "--device", name, "--json"]
+    if largest:
+        expected = expected.get("largest_component", expected)
+        arguments.append("--largest-component")
+    if format:
+        arguments += ["--format", format]
+    result = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+
+    assert [result[key] for key in ("nodes", "edges", "components")] == [
+        expected[key] for key in ("nodes", "edges", "components")
+    ]
+    tolerance = TOLERANCE[result["format"]]
+    np.testing.assert_allclose(result["eigenvalues"], expected["eigenvalues"][:k], rtol=0, atol=tolerance)
+    assert result["max_residual"] <= tolerance
+    assert result["device"] == name

@@ -1,0 +1,68 @@
+"""Devices under test are named in $SMGP_TEST_DEVICES. One that cannot be opened fails; it is never skipped."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import DEVICES, GPU_STYLE, TEST_EXECUTORS
+
+from smgp.executors import HWExecutor, SoftwareExecutor
+from smgp.hal import SMGPU_HAL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_device_settings(monkeypatch):
+    monkeypatch.delenv("SMGP_DEVICE", raising=False)
+    monkeypatch.delenv("SMGP_EMULATE", raising=False)
+
+
+def _take_gpu_paths(back_end):
+    back_end.info = replace(back_end.info, kind="gpu")
+    back_end._runtime.on_cpu = False
+
+
+@pytest.fixture(params=DEVICES)
+def hal(request):
+    with SMGPU_HAL(request.param.removesuffix(GPU_STYLE), timeout_ms=120_000) as opened:
+        if request.param.endswith(GPU_STYLE):
+            _take_gpu_paths(opened.back_end)
+        yield opened
+
+
+@pytest.fixture
+def device(hal):
+    return hal.back_end
+
+
+@pytest.fixture
+def open_executor():
+    opened = []
+
+    def open_(name, format=None):
+        opened.append(
+            SoftwareExecutor() if name == "software" else HWExecutor(name.removesuffix(GPU_STYLE), format=format)
+        )
+        if name.endswith(GPU_STYLE):
+            _take_gpu_paths(opened[-1].hal.back_end)
+        return opened[-1]
+
+    yield open_
+    for executor in opened:
+        executor.close()
+
+
+@pytest.fixture(params=TEST_EXECUTORS, ids=" ".join)
+def executor(request, open_executor):
+    return open_executor(*request.param)
+
+
+@pytest.fixture
+def real_graphs():
+    if not os.environ.get("SMGP_TEST_GRAPHS"):
+        pytest.skip("SMGP_TEST_GRAPHS does not name a folder of public graphs")
+    return Path(os.environ["SMGP_TEST_GRAPHS"])

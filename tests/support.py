@@ -1,0 +1,57 @@
+"""Lists of devices, and reference answers that share no code with the product."""
+
+import os
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import scipy.sparse as sp
+
+ROOT = Path(__file__).parents[1]
+# This suffix makes an OpenCL CPU run the kernels and the graph preparation that GPUs use.
+GPU_STYLE = "+gpu"
+DEVICES = os.environ.get("SMGP_TEST_DEVICES", f"model opencl opencl{GPU_STYLE}").split()
+REAL_DEVICES = [name for name in DEVICES if not name.endswith(GPU_STYLE)]
+TOLERANCE = {"float64": 1e-8, "float32": 1e-5, "q8.24": 1e-5, "q16.16": 1e-3}
+TEST_EXECUTORS = [
+    ("software", "float64"),
+    *((name, format) for name in REAL_DEVICES for format in TOLERANCE),
+    *((name, "float32") for name in DEVICES if name not in REAL_DEVICES),
+]
+
+
+def adjacency_of(graph):
+    return graph if sp.issparse(graph) else nx.to_scipy_sparse_array(graph, dtype=float)
+
+
+def dense_laplacian(graph, normalized=True):
+    weights = adjacency_of(graph).toarray().astype(float)
+    weights = np.maximum(weights, weights.T)
+    degrees = weights.sum(axis=1)
+    laplacian = np.diag(degrees) - weights
+    if not normalized:
+        return laplacian
+    scale = np.divide(1, np.sqrt(degrees), out=np.zeros_like(degrees), where=degrees > 0)
+    return scale[:, None] * laplacian * scale
+
+
+def with_weights(graph, draw):
+    upper = sp.triu(adjacency_of(graph)).tocsr()
+    upper.data = draw(np.random.default_rng(0), upper.nnz)
+    return (upper + upper.T).tocsr()
+
+
+def assert_eigenpairs(executor, graph, k, expected=None, normalized=True):
+    """Solve, and hold the result to the whole promise: values, residuals, order and orthonormality."""
+    pairs = executor.eigenpairs(adjacency_of(graph), k, normalized=normalized)
+    laplacian = dense_laplacian(graph, normalized)
+    spectrum = np.linalg.eigvalsh(laplacian) if expected is None else np.asarray(expected, float)
+    tolerance = TOLERANCE[executor.format] * (1 if normalized else spectrum[-1])
+    vectors = pairs.vectors.astype(float)
+    np.testing.assert_allclose(pairs.values, spectrum[:k], rtol=0, atol=tolerance)
+    assert np.linalg.norm(laplacian @ vectors - vectors * pairs.values, axis=0).max() <= tolerance
+    assert (np.diff(pairs.values) >= 0).all()
+    assert pairs.values[0] >= 0
+    slack = 1e-12 if executor.format == "float64" else 1e-5
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(pairs.values)), rtol=0, atol=slack)
+    return pairs
