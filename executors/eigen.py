@@ -119,7 +119,7 @@ class _Solver:
             elif subspace.width < room:
                 for stage in schedule.filter.stages():
                     subspace.apply(stage, self._count_step)
-            active = Ritz(*subspace.rayleigh_ritz())
+            active = subspace.rayleigh_ritz(self.tolerance)
             residuals = active.residuals[:wanted]
             targets = residual_targets(active.values, self.tolerance, precision.least_tolerance)[:wanted]
             converged = residuals <= targets

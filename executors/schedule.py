@@ -66,11 +66,12 @@ class Ritz(NamedTuple):
 def residual_targets(values: Array, tolerance: float, least: float) -> Array:
     """The residuals at which each Ritz value is within the tolerance of the eigenvalue of its own rank.
 
-    A residual only shows that some eigenvalue is near. The error is about residual² / gap, where the gap
-    reaches to the block's end; in a block with no gap it can pass the residual. A value below the
-    tolerance is safe, since no eigenvalue is negative.
+    A residual only shows that some eigenvalue is near. Where the gap to the block's end is several
+    residuals wide, the error is about residual² / gap; where not, it can be twice the residual. A value
+    below the tolerance is safe, since no eigenvalue is negative.
     """
-    by_gap = np.maximum(np.sqrt(tolerance * (values[-1] - values) / 4), max(tolerance / 6, least / 2))
+    gaps = values[-1] - values
+    by_gap = np.maximum(np.minimum(np.sqrt(tolerance * gaps / 4), gaps / 5), max(tolerance / 6, least / 2))
     return np.where(values <= tolerance, _MARGIN * tolerance, np.minimum(by_gap, _MARGIN * tolerance))
 
 

@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from smgp.executors.schedule import Filter
+from smgp.executors.schedule import Filter, Ritz
 from smgp.executors.workspace import Block, Laplacian, Workspace
 from smgp.hal.formats import Array
 
 # Blocks are padded with zero columns to a multiple of this, so that rows are whole 32-byte sectors.
 COLUMN_GRANULE = 8
 _MAX_PASSES = 8
+_WELL_CONDITIONED = 0.1  # the least eigenvalue of the unit columns' Gram matrix
+_SHORTEST = 1e-12
 _PROBE_SEED = 2**32 - 1
 
 
@@ -87,20 +89,32 @@ class Subspace:
             on_step()
         self._space.free(overlap)
 
-    def rayleigh_ritz(self) -> tuple[Array, Array]:
-        """Turn the active columns into Ritz vectors; return their values, ascending, and residual norms."""
+    def rayleigh_ritz(self, tolerance: float) -> Ritz:
+        """Turn the active columns into Ritz vectors.
+
+        Their orthonormality follows the conditioning of the columns they are made from, so a poorly
+        conditioned pass is repeated if any of its pairs could be accepted.
+        """
         space = self._space
-        self._orthonormalise()
-        space.step(self._laplacian, self._spare, 1.0, 0.0, self._x)
-        gram, projected = self._inner_products(self._x, self._spare)
-        with self._small_problem():
-            # The columns are orthonormal only roughly; their Gram matrix makes up the difference.
-            squares, axes = np.linalg.eigh(gram)
-            whitening = axes / np.sqrt(squares)
-            values, rotation = np.linalg.eigh(whitening.T @ projected @ whitening)
-            transform = whitening @ rotation
-        self._transform(transform)
-        return values, self._residuals(self._x, self._spare, values)
+        floor = 16 * space.precision.epsilon
+        for attempt in itertools.count():
+            gram, projected = self._project()
+            with self._small_problem():
+                scale = 1 / np.sqrt(np.diag(gram))
+                squares, axes = np.linalg.eigh(scale[:, None] * gram * scale)
+                transform = scale[:, None] * axes / np.sqrt(np.maximum(squares, floor * squares[-1]))
+                if usable := squares[0] > 30 * floor * squares[-1] or attempt >= _MAX_PASSES:
+                    values, rotation = np.linalg.eigh(transform.T @ projected @ transform)
+                    transform = transform @ rotation
+                elif attempt > 1:
+                    # Directions lost in rounding have had their chance to be magnified; random ones follow.
+                    transform[:, squares < floor * squares[-1]] = 0
+            self._transform(transform)
+            if usable:
+                residuals = self._residuals(self._x, self._spare, values)
+                if squares[0] > _WELL_CONDITIONED or residuals.min() > tolerance or attempt >= _MAX_PASSES:
+                    break
+        return Ritz(values, residuals)
 
     def finish(self, values: Array) -> tuple[Array, Array, Array]:
         """The locked pairs in ascending order under the sign rule, and their residuals, measured afresh."""
@@ -120,49 +134,45 @@ class Subspace:
         residuals = self._residuals(vectors, self._locked, values[order])
         return values[order], space.download(vectors), residuals
 
-    def _orthonormalise(self) -> None:
-        """Whiten by the Gram matrix until it is well conditioned, replacing columns that have died."""
-        space = self._space
-        floor = 16 * space.precision.epsilon
-        overlap = self._new_overlap()
+    def _project(self) -> tuple[Array, Array]:
+        """XᵀX and XᵀLX, once X is orthogonal to the locked vectors and each column has a usable length."""
+        space, size, width = self._space, padded(self.width), self.width
+        products, overlap = space.zeros(size, 2 * size, 2.0), self._new_overlap()
         for attempt in range(_MAX_PASSES):
             self._deflate(self._x, overlap)
-            norms = space.column_norms(self._x)[: self.width]
+            # One binary point cannot serve the products of long and short columns.
+            if attempt or space.format.is_fixed:
+                self._normalise(overlap)
+            # Removing a large share of locked vectors leaves its rounding errors behind.
+            self._deflate(self._x, overlap)
+            space.step(self._laplacian, self._spare, 1.0, 0.0, self._x)
+            space.matmul(space.columns(products, 0, size), self._x, self._x, transpose_a=True)
+            space.matmul(space.columns(products, size, 2 * size), self._x, self._spare, transpose_a=True)
+            both = space.download(products)[:width].astype(np.float64)
+            gram, projected = both[:, :width], both[:, size : size + width]
+            if np.isfinite(both).all() and np.diag(gram).min() > _SHORTEST**2:
+                break
+        space.free(products, overlap)
+        return (gram + gram.T) / 2, (projected + projected.T) / 2
+
+    def _normalise(self, overlap: Block) -> None:
+        """Give each column unit length, replacing those that have vanished or overflowed."""
+        for _ in range(_MAX_PASSES):
             # So far the block is only a guess. What follows must be exact for its verdict to count.
-            space.forgive_clamping()
-            dead = np.flatnonzero(~(np.isfinite(norms) & (norms > 4 * self.noise + 1e-17)))
+            self._space.forgive_clamping()
+            norms = self._space.column_norms(self._x)[: self.width]
+            dead = np.flatnonzero(~(np.isfinite(norms) & (norms > 4 * self.noise + _SHORTEST)))
+            if not len(dead):
+                break
             for column in dead.tolist():
                 self._randomise(column, column + 1)
-            if len(dead):
-                continue
-            self._scale_columns(self._x, self._x, 1 / norms)
-            (gram,) = self._inner_products(self._x)
-            with self._small_problem():
-                squares, axes = np.linalg.eigh(gram)
-            if squares[0] > 0.1:
-                break
-            # Directions lost in rounding get one chance to be magnified; then they make way for random ones.
-            lost = squares < floor * squares[-1]
-            self._transform(axes / np.sqrt(np.maximum(squares, floor * squares[-1])) * ~(lost & (attempt > 1)))
-            if squares[0] > 100 * floor * squares[-1]:
-                break
-        self._deflate(self._x, overlap)
-        space.free(overlap)
+            self._deflate(self._x, overlap)
+        self._scale_columns(self._x, self._x, 1 / norms)
 
     def _deflate(self, block: Block, overlap: Block) -> None:
         locked = self._space.columns(self._locked, 0, self._locked_count)
         self._space.matmul(overlap, locked, block, transpose_a=True)
         self._space.matmul(block, locked, overlap, subtract=True)
-
-    def _inner_products(self, *blocks: Block) -> list[Array]:
-        """Xᵀ times each block, symmetrised, without the padding."""
-        space, size = self._space, padded(self.width)
-        results = [space.zeros(size, size, 2.0) for _ in blocks]
-        for result, block in zip(results, blocks, strict=True):
-            space.matmul(result, self._x, block, transpose_a=True)
-        products = [space.download(result)[: self.width, : self.width].astype(np.float64) for result in results]
-        space.free(*results)
-        return [(product + product.T) / 2 for product in products]
 
     def _transform(self, matrix: Array) -> None:
         square = np.zeros((padded(self.width),) * 2)

@@ -47,20 +47,19 @@ def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) ->
         if end > buffer_words[handle]:
             raise ValueError(f"{op.label}: {name} ends at word {end} of a {buffer_words[handle]}-word buffer")
 
-    signature = SIGNATURES[op]
-    fixed = descriptor.format.is_fixed
+    format, signature = descriptor.format, SIGNATURES[op]
     for name, value, limit in (
-        ("shift", descriptor.shift, signature.max_shift * fixed),
-        ("scalar_shift", descriptor.scalar_shift, signature.max_scalar_shift * fixed),
+        ("shift", descriptor.shift, signature.max_shift * format.is_fixed),
+        ("scalar_shift", descriptor.scalar_shift, signature.max_scalar_shift * format.is_fixed),
         ("seed", descriptor.seed, (2**32 - 1) * signature.seeded),
     ):
         if not (isinstance(value, int) and 0 <= value <= limit):
-            raise ValueError(f"{op.label} in {descriptor.format}: {name} is {value}, not in 0 to {limit}")
+            raise ValueError(f"{op.label} in {format}: {name} is {value!r}, not an int from 0 to {limit}")
     if len(descriptor.scalars) != len(signature.scalars):
         raise ValueError(f"{op.label} takes {len(signature.scalars)} scalars, not {len(descriptor.scalars)}")
     for scalar in descriptor.scalars:
-        if not _fits(scalar, descriptor.format):
-            raise ValueError(f"{op.label}: the scalar {scalar} is not a finite number in {descriptor.format}")
+        if not _fits(scalar, format):
+            raise ValueError(f"{op.label}: the scalar {scalar} is not a finite number in {format}")
 
 
 def _fits(scalar: float, format: Format) -> bool:

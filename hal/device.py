@@ -180,9 +180,9 @@ class Device(ABC):
         """Raise ValueError if `execute` would refuse this instruction."""
         self._require_open()
         validate(op, descriptor, self._buffer_words)
-        for view in descriptor.operands:
-            if view is not None and not self.info.supports(op, view.format):
-                raise ValueError(f"{self.info.name} cannot run {op.label} in {view.format}")
+        for format in {view.format for view in descriptor.operands if view}:
+            if not self.info.supports(op, format):
+                raise ValueError(f"{self.info.name} cannot run {op.label} in {format}")
 
     def poll(self) -> Status:
         self._require_open()

@@ -67,7 +67,7 @@ class HostQueueDevice(Device):
                     self._count_traffic(op, descriptor)
                 started.append(instruction)
                 engines |= ENGINE_OF[op]
-                if instruction.flags & Flag.DONE_IRQ.value:
+                if instruction.flags and instruction.flags & Flag.DONE_IRQ:
                     irqs = 1 << Irq.DONE
         except DeviceError as error:
             self._stop = _Stop(instruction, str(error))

@@ -78,7 +78,7 @@ class Op(IntEnum):
 
     @property
     def label(self) -> str:
-        return self.name.lower()
+        return self._name_.lower()
 
     @classmethod
     def named(cls, label: str) -> Op:

@@ -87,10 +87,10 @@ class CudaRuntime:
         return lambda: bool(event.done)
 
     def compile(self, source: str, name: str) -> Kernel:
-        function = self._call(_module(source).get_function, name)
+        function = self._call(lambda: _module(source).get_function(name).kernel)
 
         def launch(groups: int, arguments: Sequence[Any]) -> None:
-            self._call(function, (groups,), (GROUP_SIZE,), tuple(arguments))
+            self._call(function, (groups,), (GROUP_SIZE,), tuple(arguments), 0, self._stream)
 
         return launch
 
@@ -111,12 +111,13 @@ class CudaRuntime:
         # cuBLAS is column-major, so it is asked for the transposed product.
         shape = self._blas, int(call.transpose_b), int(call.transpose_a), call.cols, call.rows, call.terms
         single = call.format is Format.FLOAT32
-        if call.repeats == 1:
-            (blas.sgemm if single else blas.dgemm)(*shape, alpha, *b, *a, beta, *out)
-        else:
-            batched = blas.sgemmStridedBatched if single else blas.dgemmStridedBatched
-            a_step, b_step, out_step = call.steps
-            batched(*shape, alpha, *b, b_step, *a, a_step, beta, *out, out_step, call.repeats)
+        with self._stream:
+            if call.repeats == 1:
+                (blas.sgemm if single else blas.dgemm)(*shape, alpha, *b, *a, beta, *out)
+            else:
+                batched = blas.sgemmStridedBatched if single else blas.dgemmStridedBatched
+                a_step, b_step, out_step = call.steps
+                batched(*shape, alpha, *b, b_step, *a, a_step, beta, *out, out_step, call.repeats)
 
     def _copy(self, target: int, source: int, size: int, direction: int) -> Event:
         self._call(runtime.memcpyAsync, target, source, size, direction, self._stream.ptr)
@@ -124,7 +125,10 @@ class CudaRuntime:
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         try:
-            with self._device, self._stream:
+            # Switching costs as much as a launch does, and is rarely needed.
+            if runtime.getDevice() == self._device.id:
+                return function(*arguments)
+            with self._device:
                 return function(*arguments)
         except MemoryError as error:
             raise DeviceMemoryError(f"the GPU is out of memory ({error})") from error

@@ -45,7 +45,7 @@ class Launcher:
             self._kernels[key] = self.runtime.compile(source_of(file, format, **defines), name)
         flat: list[Any] = []
         for argument in arguments:
-            if isinstance(argument, DeviceArray):
+            if type(argument) is DeviceArray:
                 flat += argument
             else:
                 flat.append(argument)
