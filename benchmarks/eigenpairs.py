@@ -32,7 +32,7 @@ Answer = tuple[np.ndarray, np.ndarray]
 TOLERANCE = 1e-5
 SCIPY_CASE = 100_000, 64
 REPEATS = 3
-LONG_SECONDS = 3.0  # a run this long is timed once: warming up is lost in it
+LONG_SECONDS = 3.0  # a run this long is timed once
 
 
 def solve_smgp(executor: HWExecutor, adjacency: sp.csr_array, k: int, tol: float = TOLERANCE) -> Answer:
@@ -69,7 +69,7 @@ def timed(solve: Callable[[], Answer]) -> tuple[float, Answer]:
         start = time.perf_counter()
         answer = solve()
         seconds.append(time.perf_counter() - start)
-        if len(seconds) > REPEATS or seconds[-1] > LONG_SECONDS:
+        if len(seconds) > REPEATS or min(seconds) > LONG_SECONDS:
             return statistics.median(seconds[1:] or seconds), answer
         del answer
 
@@ -134,6 +134,10 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=["cupy", "scipy"], default=["cupy", "scipy"])
     parser.add_argument("--json", type=Path, help="write all figures to this file")
     options = parser.parse_args()
+
+    # The first call loads libraries and compiles kernels, which would pass for a long run.
+    for k in options.k:
+        solve_cupy(FAMILIES[0](5000), k)
 
     cases = []
     for nodes in options.nodes:

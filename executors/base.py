@@ -85,7 +85,7 @@ class Executor:
     ) -> Array:
         with self._workspace("spectral") as space:
             laplacian = space.laplacian(adjacency, normalized)
-            return series.chebyshev_series(space, laplacian, signals, coefficients[None], lmax)[0]
+            return series.chebyshev_series(space, laplacian, signals, coefficients[None], lmax).squeeze(0)
 
     def heat_kernel(self, adjacency: sp.csr_array, normalized: bool, signals: Array, scales: Array) -> Array:
         with self._workspace("spectral") as space:

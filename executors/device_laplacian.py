@@ -38,7 +38,7 @@ def prepare_on_device(space: DeviceWorkspace, adjacency: sp.csr_array, normalize
         return None
     space.stats.device["prepare"] += 1
     if weights.view.format is not space.format:
-        wide, weights = weights, space.zeros(*weights.shape, _BOUND)
+        wide, weights = weights, space.zeros(1, indices.shape[1], _BOUND)
         space.run(Op.CONVERT, x=wide, out=weights)
         space.free(wide)
     graph = GraphFacts(prepared.degrees, (indices.view.cols + prepared.loops) // 2, prepared.roots)
@@ -76,8 +76,8 @@ def _assemble(
     if row_weights is not None:
         scale = space.zeros(1, n, _BOUND)
         space.run(Op.DEGREE_SCALE, shift, indptr=indptr, weights=row_weights, out=scale)
-    values, diagonal = space.zeros(*weights.shape, _BOUND), space.zeros(1, n, _BOUND)
+    values, diagonal = space.zeros(1, indices.shape[1], _BOUND), space.zeros(1, n, _BOUND)
     arrays = {"indptr": indptr, "indices": indices, "weights": weights, "scale": scale}
     space.run(Op.LAPLACIAN, shift, diagonal=diagonal, out=values, **arrays)
-    space.free(*{weights, row_weights, scale} - {None})
+    space.free(*filter(None, {weights, row_weights, scale}))
     return indptr, indices, values, diagonal

@@ -113,7 +113,7 @@ class DeviceWorkspace(Workspace):
     def column_norms(self, x: DeviceBlock) -> Array:
         norms = self.zeros(1, x.view.cols, math.ldexp(math.sqrt(x.view.rows), 31 - x.exponent))
         self.run(Op.COLUMN_NORMS, x.exponent - norms.exponent, x=x, out=norms)
-        values = self.download(norms)[0].astype(np.float64)
+        values = np.asarray(self.download(norms)[0], np.float64)
         self.free(norms)
         return values
 

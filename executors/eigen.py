@@ -156,6 +156,6 @@ class _StallWatch:
         residual, total = float(pairs.residuals.max()), float(pairs.values.sum())
         improved = residual < 0.8 * self._least_residual or total < self._least_sum - self._tolerance / 2
         self._stalled_rounds = 0 if improved else self._stalled_rounds + 1
-        self._least_residual, self._least_sum = min(self._least_residual, residual), min(self._least_sum, total)
+        self._least_residual, self._least_sum = (min(self._least_residual, residual), min(self._least_sum, total))
         # Well within the tolerance, longer filters would only add rounding errors.
         return self._stalled_rounds >= (1 if residual <= self._tolerance / 3 else _MAX_STALLED_ROUNDS)

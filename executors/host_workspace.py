@@ -20,7 +20,9 @@ class HostWorkspace(Workspace):
         weights, graph, scale = graphs.prepare(adjacency, normalized)
         if not normalized:
             unit, upper = graphs.degree_unit(graph.degrees)
-            return Laplacian(graph, False, (sp.diags_array(graph.degrees) - weights).tocsr() / unit, unit * scale, upper)
+            return Laplacian(
+                graph, False, (sp.diags_array(graph.degrees) - weights).tocsr() / unit, unit * scale, upper
+            )
         connected = graph.degrees > 0
         roots = np.sqrt(graph.degrees)
         weights.data /= roots[graphs.entry_rows(weights)] * roots[weights.indices]
@@ -45,9 +47,7 @@ class HostWorkspace(Workspace):
         self.stats.host["random"] += 1
         np.multiply(uniform_numbers(seed, out.shape), amplitude / 2**23, out=out)
 
-    def step(
-        self, laplacian: Laplacian, out: Array, alpha: float, beta: float, x: Array, gamma: float = 0.0
-    ) -> None:
+    def step(self, laplacian: Laplacian, out: Array, alpha: float, beta: float, x: Array, gamma: float = 0.0) -> None:
         self.stats.host["sparse_step"] += 1
         total = laplacian.matrix @ x
         total *= alpha

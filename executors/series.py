@@ -14,13 +14,11 @@ MAX_TERMS = 100_000
 _BOUNDS = (2.0, 2.0**5, 2.0**10)
 
 
-def chebyshev_series(
-    space: Workspace, laplacian: Laplacian, signals: Array, coefficients: Array, lmax: float
-) -> Array:
+def chebyshev_series(space: Workspace, laplacian: Laplacian, signals: Array, coefficients: Array, lmax: float) -> Array:
     """For each row c of coefficients, the sum of c[j] T_j(2 L / lmax - I) signals."""
     signal_exponents = column_exponents(signals, by_norm=True)
     series_exponents = np.frexp(np.abs(coefficients).sum(axis=1))[1]
-    signals, coefficients = np.ldexp(signals, -signal_exponents), np.ldexp(coefficients, -series_exponents[:, None])
+    signals, coefficients = (np.ldexp(signals, -signal_exponents), np.ldexp(coefficients, -series_exponents[:, None]))
     for bound in _BOUNDS:
         try:
             sums = _sum_series(space, laplacian, signals, coefficients, 2 * laplacian.unit / lmax, bound)
@@ -34,8 +32,9 @@ def chebyshev_series(
 def _sum_series(
     space: Workspace, laplacian: Laplacian, signals: Array, coefficients: Array, slope: float, bound: float
 ) -> Array:
-    current, previous = space.upload(signals, bound), space.zeros(*signals.shape, bound=bound)
-    sums = [space.zeros(*signals.shape, bound=bound) for _ in coefficients]
+    rows, cols = signals.shape
+    current, previous = space.upload(signals, bound), space.zeros(rows, cols, bound)
+    sums = [space.zeros(rows, cols, bound) for _ in coefficients]
     try:
         for degree, column in enumerate(coefficients.T.tolist()):
             if degree:

@@ -90,9 +90,7 @@ class Workspace(ABC):
     def random(self, out: Block, amplitude: float, seed: int) -> None: ...
 
     @abstractmethod
-    def step(
-        self, laplacian: Laplacian, out: Block, alpha: float, beta: float, x: Block, gamma: float = 0.0
-    ) -> None:
+    def step(self, laplacian: Laplacian, out: Block, alpha: float, beta: float, x: Block, gamma: float = 0.0) -> None:
         """out = alpha * L x + beta * x + gamma * out, for blocks of one bound."""
 
     @abstractmethod

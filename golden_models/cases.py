@@ -18,7 +18,13 @@ _FLAVOURS = ("ordinary", "ties", "extreme")
 _BLOCK_SHAPES = ((1, 1), (7, 3), (33, 8), (130, 17), (1100, 16), (0, 4), (5, 0))
 _MATMUL_SHAPES = ((1, 1, 1), (3, 5, 2), (16, 16, 16), (17, 33, 15), (70, 19, 65), (9, 1300, 34), (4, 0, 3), (0, 2, 2))
 # Row lengths around the points where GPUs start to split rows; then the number of columns of the block.
-_SPARSE_SHAPES = (([1], 1), ([0, 0, 0], 2), ([3, 0, 5, 1] * 9, 8), ([63, 64, 65, 0, 1500] + [2] * 60, 16), ([70, 4] * 20, 5))
+_SPARSE_SHAPES = (
+    ([1], 1),
+    ([0, 0, 0], 2),
+    ([3, 0, 5, 1] * 9, 8),
+    ([63, 64, 65, 0, 1500] + [2] * 60, 16),
+    ([70, 4] * 20, 5),
+)
 
 
 @dataclass
@@ -46,6 +52,8 @@ class Case:
 class _Drawer:
     def __init__(self, op: Op, format: Format, flavour: str, rng: np.random.Generator) -> None:
         self.op, self.format, self.flavour, self.rng = op, format, flavour, rng
+        shifts = {"ordinary": [format.frac_bits], "ties": [1, 2, 1], "extreme": [0, 62, 33, 24, 38, 30, 32]}
+        self.shifts = itertools.cycle(shifts[flavour])
 
     def numbers(self, *shape: int, format: Format | None = None) -> Array:
         format = format or self.format
@@ -61,8 +69,7 @@ class _Drawer:
     def shift(self, limit: int) -> int:
         if not self.format.is_fixed:
             return 0
-        choices = {"ordinary": [self.format.frac_bits], "ties": [1, 2], "extreme": [0, 24, 30, 32, 33, 38, 62]}
-        return min(limit, int(self.rng.choice(choices[self.flavour])))
+        return min(limit, next(self.shifts))
 
     def case(self, arrays: dict[str, Array], **fields: Any) -> Case:
         """A case with drawn scalars, shifts and layout; an optional operand is sometimes left out."""
@@ -87,7 +94,7 @@ class _Drawer:
     def operands(self, **sizes: int) -> dict[str, Array]:
         """Numbers for every operand that is not an index array, shaped as the signature says."""
         sizes["1"] = 1
-        operands = [operand for operand in SIGNATURES[self.op].operands if not operand.index]
+        operands = [operand for operand in SIGNATURES[self.op].operands if not operand.is_index]
         return {operand.name: self.numbers(sizes[operand.rows], sizes[operand.cols]) for operand in operands}
 
 
@@ -118,7 +125,9 @@ def _matmul_cases(draw: _Drawer) -> Iterator[Case]:
         yield draw.case(arrays, options=frozenset(options))
     if draw.flavour == "extreme":
         left, right = _cancelling(draw, 1200)
-        yield Case(draw.op, draw.format, {"a": left, "b": right, "out": draw.numbers(1, 8)}, shift=draw.format.frac_bits)
+        yield Case(
+            draw.op, draw.format, {"a": left, "b": right, "out": draw.numbers(1, 8)}, shift=draw.format.frac_bits
+        )
 
 
 def _cancelling(draw: _Drawer, terms: int) -> tuple[Array, Array]:
@@ -130,7 +139,7 @@ def _cancelling(draw: _Drawer, terms: int) -> tuple[Array, Array]:
 
 
 def _sparse_cases(draw: _Drawer) -> Iterator[Case]:
-    pattern_names = [operand.name for operand in SIGNATURES[draw.op].operands if operand.index]
+    pattern_names = [operand.name for operand in SIGNATURES[draw.op].operands if operand.is_index]
     formats = dict.fromkeys(pattern_names, Format.INDEX)
     for lengths, cols in _SPARSE_SHAPES * 2:
         indptr = np.cumsum([[0, *lengths]], axis=1, dtype=np.int32)

@@ -29,11 +29,7 @@ class SMGPU_HAL:
     hd_dim = 10_000
 
     def __init__(
-        self,
-        device: str | None = None,
-        timeout_ms: float = 5000,
-        poll_interval_us: float = 100,
-        debug: bool = False,
+        self, device: str | None = None, timeout_ms: float = 5000, poll_interval_us: float = 100, debug: bool = False
     ) -> None:
         if not (timeout_ms > 0 and poll_interval_us >= 0):
             raise ValueError("timeout_ms must be positive, and poll_interval_us must not be negative")

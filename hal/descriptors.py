@@ -91,7 +91,7 @@ def _check_operands(
     out = given[-1][1]
     for operand, view in given:
         _check_layout(f"{op.label}: {operand.name}", view)
-        if operand.index:
+        if operand.is_index:
             allowed: tuple[Format, ...] = (Format.INDEX,)
         elif op is Op.CONVERT or out.format not in signature.formats:
             allowed = signature.formats

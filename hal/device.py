@@ -228,9 +228,7 @@ class Device(ABC):
         self._require_open()
         return Counters(**vars(self._counters))
 
-    def prepare_graph(
-        self, indptr: Array, indices: Array, weights: Array, format: Format
-    ) -> PreparedGraph | None:
+    def prepare_graph(self, indptr: Array, indices: Array, weights: Array, format: Format) -> PreparedGraph | None:
         """Optional: check and symmetrise a CSR matrix and find its components. None leaves it to the host."""
         return None
 

@@ -188,7 +188,7 @@ class Operand(NamedTuple):
     cols: str
     optional: bool = False
     written: bool = False
-    index: bool = False
+    is_index: bool = False
     may_be_out: bool = False
 
 
@@ -204,8 +204,8 @@ class Signature:
     formats: tuple[Format, ...] = NUMERIC
 
 
-_INDPTR = Operand("indptr", "1", "n+1", index=True)
-_INDICES = Operand("indices", "1", "e", index=True)
+_INDPTR = Operand("indptr", "1", "n+1", is_index=True)
+_INDICES = Operand("indices", "1", "e", is_index=True)
 _X = Operand("x", "n", "w", may_be_out=True)
 _Z = Operand("z", "n", "w", optional=True, may_be_out=True)
 _OUT = Operand("out", "n", "w", written=True)

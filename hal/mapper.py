@@ -86,9 +86,7 @@ class MemoryMapper:
             values = values.astype(dtype, copy=False)
         return values.reshape(shape) if size is None else values
 
-    def view(
-        self, address: int, shape: tuple[int, ...] | None = None, format: Format | str | None = None
-    ) -> View:
+    def view(self, address: int, shape: tuple[int, ...] | None = None, format: Format | str | None = None) -> View:
         """The array at `address` as an argument for `hal.describe`; a vector is one row.
 
         A shape or format declares what the address holds, as an instruction's output needs, and grows

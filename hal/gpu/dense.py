@@ -86,7 +86,7 @@ def _matmul_kernel(launcher: Launcher, format: Format, rows: int, cols: int) -> 
     """Our kernel for a result of this shape, its threads for each part of the terms, and its defines."""
     if launcher.runtime.on_cpu:
         pack = launcher.widest_pack(format)
-        return "matmul.strips", -(-rows // _STRIP_ROWS) * -(-cols // pack), {"PACK": pack, "STRIP": _STRIP_ROWS}
+        return ("matmul.strips", -(-rows // _STRIP_ROWS) * -(-cols // pack), {"PACK": pack, "STRIP": _STRIP_ROWS})
     cells = 1 if min(rows, cols) <= 2 * _TILE_SIDE else 4
     tile = cells * _TILE_SIDE
     return "matmul.tiled", -(-rows // tile) * -(-cols // tile) * GROUP_SIZE, {"CELLS": cells}
@@ -104,11 +104,16 @@ def _split(product: Gemm, part_terms: int) -> list[Gemm]:
         array._replace(offset=array.offset + whole * step)
         for array, step in zip((product.a, product.b, product.out), steps, strict=True)
     )
-    calls = product._replace(terms=part_terms, repeats=whole, steps=steps), product._replace(terms=rest, a=a, b=b, out=out)
+    calls = (
+        product._replace(terms=part_terms, repeats=whole, steps=steps),
+        product._replace(terms=rest, a=a, b=b, out=out),
+    )
     return [call for call in calls if call.terms]
 
 
-def _fold(launcher: Launcher, format: Format, partials: DeviceArray, parts: int, outputs: int) -> tuple[DeviceArray, int]:
+def _fold(
+    launcher: Launcher, format: Format, partials: DeviceArray, parts: int, outputs: int
+) -> tuple[DeviceArray, int]:
     """Add up rows of partial sums until one thread can finish each output."""
     while parts > _FAN_IN:
         fewer = -(-parts // _FAN_IN)

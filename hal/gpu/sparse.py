@@ -46,8 +46,8 @@ class SparseEngine:
         partials = ABSENT
         if plan.segment_count:
             partials = launcher.scratch(plan.segment_count * cols, sum_bytes(format))
-            arguments = indices, values, x, plan.segments, partials, plan.segment_count, packs
-            launcher.launch("sparse_step.sum_segments", format, plan.segment_count * packs, *arguments, **defines)
+            segments = indices, values, x, plan.segments, partials, plan.segment_count, packs
+            launcher.launch("sparse_step.sum_segments", format, plan.segment_count * packs, *segments, **defines)
         arguments = *call.arguments, plan.row_segments, partials, rows, packs
         launcher.launch("sparse_step.sparse_step", format, rows * packs, *arguments, **defines)
 

@@ -91,7 +91,9 @@ def test_a_row_with_very_many_entries(device, format):
     )
     pattern = {"indptr": words([0, 0] + [length] * (n - 1)), "indices": words(rng.integers(0, n, length))}
     arrays = {**pattern, "values": values, "x": x, "out": x}
-    case = Case(Op.SPARSE_STEP, format, arrays, (1, 1, 0), format.frac_bits, formats=dict.fromkeys(pattern, Format.INDEX))
+    case = Case(
+        Op.SPARSE_STEP, format, arrays, (1, 1, 0), format.frac_bits, formats=dict.fromkeys(pattern, Format.INDEX)
+    )
     assert compare(device, ModelDevice(), case)[1] is None
 
 

@@ -57,7 +57,7 @@ class SpectralMemoryGraph:
 
         edges = read_graph(path, header, text_ids)
         graph = cls(executor=executor)
-        graph._nodes, graph._edges = NodeTable(edges.ids), EdgeTable(edges.sources, edges.targets, edges.weights)
+        graph._nodes, graph._edges = (NodeTable(edges.ids), EdgeTable(edges.sources, edges.targets, edges.weights))
         return graph
 
     @classmethod

@@ -12,11 +12,15 @@ from numpy.typing import ArrayLike
 
 from smgp.core.clustering import cluster_labels
 from smgp.core.graph import SpectralMemoryGraph
-from smgp.executors import ConvergenceError, Executor
+from smgp.executors import ConvergenceError, Eigenpairs, Executor
 from smgp.executors.scaling import real_array
 from smgp.hal.formats import Array
 
 __all__ = ["ConvergenceError", "SpectralMethods"]
+
+# Callers may change the vectors they are given, so the Fourier transforms need their own. Copying more
+# than this would slow every solve; the transforms then repeat the solve, which gives the same vectors.
+_MAX_COPIED_BYTES = 8 << 20
 
 
 class _Basis(NamedTuple):
@@ -31,13 +35,12 @@ class SpectralMethods:
     Edges count as undirected; where several join two nodes, the heaviest counts.
     """
 
-    def __init__(
-        self, graph: SpectralMemoryGraph, num_eigenvalues: int = 50, executor: Executor | None = None
-    ) -> None:
+    def __init__(self, graph: SpectralMemoryGraph, num_eigenvalues: int = 50, executor: Executor | None = None) -> None:
         self.graph = graph
         self.num_eigenvalues = num_eigenvalues
         self.executor = executor or graph.executor
         self._normalized = True
+        self._tol: float | None = None
         self._basis: _Basis | None = None
 
     def compute_laplacian(self, normalized: bool = True) -> sp.csr_matrix:
@@ -50,9 +53,10 @@ class SpectralMethods:
 
         Each value and each residual is within `tol`; otherwise ConvergenceError is raised.
         """
-        adjacency = self.graph.shared_adjacency()
-        pairs = self.executor.eigenpairs(adjacency, self.num_eigenvalues, normalized=self._normalized, tol=tol)
-        self._basis = _Basis(adjacency, self._settings(), pairs.vectors)
+        pairs = self._solve(self.num_eigenvalues, tol)
+        self._tol, self._basis = tol, None
+        if pairs.vectors.nbytes <= _MAX_COPIED_BYTES:
+            self._keep(pairs.vectors.copy())
         return pairs.values, pairs.vectors
 
     def graph_fourier_transform(self, signal: ArrayLike) -> Array:
@@ -90,18 +94,24 @@ class SpectralMethods:
     def _first_vectors(self, name: str, count: int, skipped: int) -> Array:
         if not 1 <= operator.index(count) <= self.graph.num_nodes - skipped:
             raise ValueError(f"{name} must be from 1 to {self.graph.num_nodes - skipped} for this graph, not {count}")
-        adjacency = self.graph.shared_adjacency()
-        return self.executor.eigenpairs(adjacency, count + skipped, normalized=self._normalized).vectors[:, skipped:]
+        return self._solve(count + skipped, None).vectors[:, skipped:]
+
+    def _solve(self, k: int, tol: float | None) -> Eigenpairs:
+        return self.executor.eigenpairs(self.graph.shared_adjacency(), k, normalized=self._normalized, tol=tol)
 
     def _settings(self) -> tuple[object, ...]:
         return self.num_eigenvalues, self._normalized, self.executor
 
+    def _keep(self, vectors: Array) -> Array:
+        self._basis = _Basis(self.graph.shared_adjacency(), self._settings(), vectors)
+        return vectors
+
     def _eigenvectors(self) -> Array:
-        """Those that `compute_eigen` last returned, while they are current."""
+        """Those that `compute_eigen` returns for the graph as it is now."""
         basis = self._basis
         if basis and basis.adjacency is self.graph.shared_adjacency() and basis.settings == self._settings():
             return basis.vectors
-        return self.compute_eigen()[1]
+        return self._keep(self._solve(self.num_eigenvalues, self._tol).vectors)
 
     def _signal(self, signal: ArrayLike) -> Array:
         return _columns(signal, "signal", self.graph.num_nodes, "node")

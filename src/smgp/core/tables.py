@@ -118,7 +118,9 @@ class EdgeTable:
         records = self.records
         slots = np.flatnonzero(records["alive"] & np.isin(records["source"], nodes) & np.isin(records["target"], nodes))
         kept = records[slots]
-        table = EdgeTable(np.searchsorted(nodes, kept["source"]), np.searchsorted(nodes, kept["target"]), kept["weight"])
+        table = EdgeTable(
+            np.searchsorted(nodes, kept["source"]), np.searchsorted(nodes, kept["target"]), kept["weight"]
+        )
         table.data = _copied(self.data, slots.tolist()) if self.data else {}
         return table
 

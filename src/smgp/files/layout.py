@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
-from smgp.files.lines import SPACE, Lines, split_fields
+from smgp.files.lines import SPACE, Lines, Strings, split_fields
 
 _SAMPLE_LINES = 1000
 _MAX_TITLE_LINES = 20
@@ -32,14 +33,32 @@ class Layout(NamedTuple):
     may_be_header: bool = False  # whether the first edge could be a header of unknown words
 
 
+class _Table(NamedTuple):
+    margin: int  # empty columns on the left, as a spreadsheet leaves them
+    rows: list[list[str]]
+
+
 def detect(lines: Lines, header: bool | None) -> Layout:
     sample = lines.text[:_SAMPLE_LINES]
-    tables = {
-        separator: [[field.strip() for field in row] for row in split_fields(sample, separator).to_pylist()]
-        for separator in _SEPARATORS
-    }
-    separator = max(_SEPARATORS, key=lambda s: sum(map(_plausibility, [s] * len(sample), sample.to_pylist(), tables[s])))
-    rows = tables[separator]
+    tables = {separator: _table(sample, separator) for separator in _SEPARATORS}
+    separator = max(_SEPARATORS, key=lambda s: sum(map(partial(_plausibility, s), sample.to_pylist(), tables[s].rows)))
+    margin, rows = tables[separator]
+    layout = _columns(lines, rows, separator, header)
+    return layout._replace(
+        source=layout.source + margin,
+        target=layout.target + margin,
+        weight=None if layout.weight is None else layout.weight + margin,
+        fields=layout.fields and layout.fields + margin,
+    )
+
+
+def _table(sample: Strings, separator: str) -> _Table:
+    rows = [[field.strip() for field in row] for row in split_fields(sample, separator).to_pylist()]
+    margin = min(next((position for position, field in enumerate(row) if field), 0) for row in rows)
+    return _Table(margin, [row[margin:] for row in rows])
+
+
+def _columns(lines: Lines, rows: list[list[str]], separator: str, header: bool | None) -> Layout:
     # Titles come first, so ties go to the later lines.
     width = Counter(len(row) for row in reversed(rows) if len(row) > 1).most_common(1)
     if not width:

@@ -85,4 +85,4 @@ def _positions(lines: Lines, text: pa.Array, n: int) -> Array:
     lines.refuse(pc.or_(pc.invert(pc.ascii_is_decimal(text)), pc.greater(pc.binary_length(text), 18)), problem)
     numbers = np.asarray(text.cast(pa.int64()))
     lines.refuse((numbers < 1) | (numbers > n), problem)
-    return (numbers - 1).astype(np.int32)
+    return np.asarray(numbers - 1, np.int32)

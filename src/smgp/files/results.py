@@ -51,7 +51,9 @@ def _write_npz(stream: IO[bytes], ids: Sequence[Hashable], pairs: Eigenpairs, cl
         "eigenvectors": pairs.vectors,
         "residuals": pairs.residuals,
     }
-    np.savez(stream, **arrays, **({} if clusters is None else {"clusters": clusters}))
+    if clusters is not None:
+        arrays["clusters"] = clusters
+    np.savez(stream, **arrays)
 
 
 def _write_csv(stream: IO[bytes], ids: Sequence[Hashable], pairs: Eigenpairs, clusters: Array | None) -> None:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+# The install links to each source file, so it is made again when a folder gains or loses one.
+SOURCE_FOLDERS := $(shell find src/smgp hal golden_models executors -type d -not -name __pycache__)
+
+.PHONY: demo test lint docs system-packages
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/demo.py
+
+test: lint system-packages
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/tools-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p smgp
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/make_isa.py > docs/isa.md.part && mv docs/isa.md.part docs/isa.md
+
+system-packages:
+	@sh .ci/system-packages
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt $(SOURCE_FOLDERS) | $(BIN)/pip
+	@echo "Installing SMGPU and its Python packages into $(VENV)"
+	$(PIP) --editable . --config-settings editable_mode=strict
+	@touch $@
+
+$(VENV)/tools-installed: pyproject.toml constraints.txt | $(VENV)/installed
+	@echo "Installing the test tools into $(VENV)"
+	$(PIP) --editable ".[dev]" --config-settings editable_mode=strict
+	@touch $@

@@ -1,0 +1,91 @@
+"""The project as a whole: layers, start-up, examples, documentation and installation."""
+
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+from support import REAL_DEVICES, ROOT
+
+# A layer may import those before it.
+LAYERS = {
+    "hal": "hal",
+    "golden_models": "golden_models",
+    "executors": "executors",
+    "hw": "src/smgp/hw",
+    "files": "src/smgp/files",
+    "core": "src/smgp/core",
+    "cli": "src/smgp/cli",
+}
+
+
+def run(*command, cwd=None, **environment):
+    result = subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    allowed = list(LAYERS)[: list(LAYERS).index(layer) + 1]
+    imported = set()
+    for path in (ROOT / LAYERS[layer]).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                imported |= {f"{prefix}{alias.name}" for alias in node.names}
+    layers = {name.split(".")[1] for name in imported if name.startswith("smgp.")} - {"__version__"}
+    assert set() < layers <= set(allowed)
+
+
+def test_importing_loads_no_device_library():
+    code = "import sys, smgp.core.spectral, smgp.hw.executor, smgp.cli.app; print(*sys.modules)"
+    assert not {"pyopencl", "cupy", "pyarrow", "matplotlib"} & set(run(sys.executable, "-c", code).split())
+
+
+@pytest.mark.parametrize("name", REAL_DEVICES)
+def test_examples(name):
+    assert "100.0% of the nodes" in run(sys.executable, ROOT / "examples/demo.py", SMGP_DEVICE=name)
+    report = run(sys.executable, ROOT / "examples/hal_matmul.py", SMGP_DEVICE=name)
+    assert report.startswith(name)
+    assert float(report.split()[-1]) < 1e-6
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/hal.md"])
+def test_the_python_in_the_docs_runs(page, monkeypatch):
+    monkeypatch.setenv("SMGP_EMULATE", "model")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
+    copy = tmp_path / "copy"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, copy)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
+            run("git", *command, cwd=copy)
+        package = f"git+{copy.as_uri()}"
+    venv.create(tmp_path / "env")
+    run(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--no-deps", package)
+    shutil.rmtree(copy)
+
+    # Dependencies come from this environment's folder, whose link to the checkout is not followed that way.
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    assert str(site) in run(tmp_path / "env/bin/python", "-c", "import smgp.hal; print(smgp.hal)", cwd=tmp_path)
+    (tmp_path / "path.txt").write_text("1 2\n2 3\n")
+    for device in ("model", "opencl"):
+        report = run(tmp_path / "env/bin/smgp", "spectral", "path.txt", "--device", device, "--json", cwd=tmp_path)
+        assert json.loads(report)["eigenvalues"] == pytest.approx([0, 1, 2], abs=1e-5)
