@@ -14,7 +14,7 @@ from smgp.hal import DeviceError, DeviceFaultError, DeviceMemoryError, DeviceNot
 def stated_bound(format, terms):
     """From docs/numbers.md, relative to the norms of the row and the column."""
     return {"float32": (terms + 2) * 2.0**-24, "float64": (terms + 2) * 2.0**-53}.get(
-        format, (terms + terms**0.5) * 2.0**-28
+        format, (terms**0.5 + 2) * 2.0**-29
     )
 
 
