@@ -129,14 +129,14 @@ class EdgeTable:
         edges = self.records if self._living == self._slots else self.records[self.records["alive"]]
         sources, targets, weights = rows[edges["source"]], rows[edges["target"]], edges["weight"]
         summed = sp.csr_array((weights, (sources, targets)), shape=(n, n))
-        if summed.nnz == len(edges):
-            return summed
-        if weights.min() == weights.max():
-            summed.data[:] = weights[0]
-            return summed
-        places = sources.astype(np.int64) * n + targets
-        order = np.argsort(places)
-        summed.data = np.maximum.reduceat(weights[order], np.flatnonzero(np.diff(places[order], prepend=-1)))
+        # SciPy adds up parallel edges, so the rows that have any are done again.
+        lengths = np.diff(summed.indptr)
+        has_parallels = np.bincount(sources, minlength=n) > lengths
+        if (redone := has_parallels[sources]).any():
+            places = sources[redone].astype(np.int64) * n + targets[redone]
+            order = np.argsort(places)
+            firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
+            summed.data[np.repeat(has_parallels, lengths)] = np.maximum.reduceat(weights[redone][order], firsts)
         return summed
 
 

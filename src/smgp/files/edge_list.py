@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,7 @@ from smgp.hal.formats import Array
 
 _INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 # Also what NumPy and spreadsheets make of integers: 7.0, 7.000e+00.
-_WHOLE_NUMBER = r"^-?(0|[1-9]\d*)(\.0*|\.\d+e\+\d\d)?$"
+_WHOLE_NUMBER = r"^-?(0|[1-9]\d*)(\.0*|(\.\d+)?[eE]\+\d\d?)?$"
 _HEADER_HINT = "say which with --header or --no-header (header= in Python)"
 
 
@@ -28,35 +30,48 @@ def read_edge_list(blocks: Iterator[Lines], header: bool | None, text_ids: bool)
         raise ValueError("it has no edges")
     layout = layouts.detect(first, header)
     first = first.after(layout.skipped)
-    needed = max(layout.source, layout.target, layout.weight or 0) + 1
-
-    sources, targets, weights, numbers = [], [], [], []
-    for lines in itertools.chain([first], blocks):
-        fields = split_fields(lines.text, layout.separator)
-        counts = np.asarray(pc.list_value_length(fields))
-        lines.refuse(counts < needed, f"the line is cut off or incomplete; an edge here has {needed} fields")
-        if layout.fields:
-            lines.refuse(counts > layout.fields, f"the line has more than the {layout.fields} fields of the others")
-        sources.append(column(fields, layout.source))
-        targets.append(column(fields, layout.target))
-        lines.refuse(pc.or_(pc.equal(sources[-1], ""), pc.equal(targets[-1], "")), "a node is missing")
-        if layout.weight is not None:
-            weights.append(parse_weights(lines, column(fields, layout.weight)))
-        numbers.append(lines.numbers.astype(np.uint32))
+    # Arrow releases the GIL, so one block is split into fields while the next is read.
+    with ThreadPoolExecutor(2) as threads:
+        parsed = threads.map(partial(_parse_block, layout), itertools.chain([first], blocks))
+        sources, targets, weights, numbers = zip(*parsed, strict=True)
     line_numbers = np.concatenate(numbers)
     if not len(line_numbers):
         raise ValueError("it has no edges")
 
-    encoded = pa.chunked_array(sources + targets).dictionary_encode()
+    names, ends = _number_names(sources + targets)
     del sources, targets
-    names = encoded.chunks[-1].dictionary
-    ends = np.concatenate([np.asarray(chunk.indices) for chunk in encoded.chunks]).reshape(2, -1)
-    del encoded
+    pa.default_memory_pool().release_unused()
     if layout.may_be_header:
         _check_first_edge(first, ends)
     ids, positions = _as_names(names, ends) if text_ids else _node_ids(names, ends, line_numbers)
-    all_weights = np.concatenate(weights) if weights else np.broadcast_to(1.0, len(line_numbers))
+    all_weights = np.broadcast_to(1.0, len(line_numbers)) if layout.weight is None else np.concatenate(weights)
     return Edges(ids, positions[ends[0]], positions[ends[1]], all_weights)
+
+
+def _parse_block(layout: layouts.Layout, lines: Lines) -> tuple[Strings, Strings, Array, Array]:
+    """Sources, targets, weights if there are any, and line numbers."""
+    fields = split_fields(lines.text, layout.separator)
+    counts = np.asarray(pc.list_value_length(fields))
+    needed = max(layout.source, layout.target, layout.weight or 0) + 1
+    lines.refuse(counts < needed, f"the line is cut off or incomplete; an edge here has {needed} fields")
+    if layout.fields:
+        lines.refuse(counts > layout.fields, f"the line has more than the {layout.fields} fields of the others")
+    sources, targets = column(fields, layout.source), column(fields, layout.target)
+    lines.refuse(pc.or_(pc.equal(sources, ""), pc.equal(targets, "")), "a node is missing")
+    weights = np.empty(0) if layout.weight is None else parse_weights(lines, column(fields, layout.weight))
+    return sources, targets, weights, lines.numbers.astype(np.uint32)
+
+
+def _number_names(columns: Sequence[Strings]) -> tuple[Strings, Array]:
+    """The distinct names, and for the sources and the targets their positions among them."""
+    text = pa.chunked_array(columns)
+    # Integers hash four times as fast, if they can be turned back into the same text.
+    lengths = pc.binary_length(text)
+    padded = pc.and_(pc.starts_with(text, "0"), pc.greater(lengths, 1))
+    plain = pc.all(pc.and_not(pc.ascii_is_decimal(text), padded)).as_py() and pc.max(lengths).as_py() <= 18
+    encoded = (text.cast(pa.int64()) if plain else text).dictionary_encode()
+    ends = np.concatenate([np.asarray(chunk.indices) for chunk in encoded.chunks]).reshape(2, -1)
+    return encoded.chunks[-1].dictionary.cast(pa.string()), ends
 
 
 def _without_attribute_dicts(lines: Lines) -> Lines:

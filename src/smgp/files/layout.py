@@ -13,7 +13,7 @@ _SAMPLE_LINES = 1000
 _MAX_TITLE_LINES = 20
 _SEPARATORS = ("\t", ";", ",", "|", SPACE)
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
-_WHOLE = re.compile(r"[+-]?\d+(\.\d*(e\+?\d+)?)?")
+_WHOLE = re.compile(r"[+-]?\d+(\.\d*)?([eE]\+\d+)?")
 
 # Column names, in lower case without punctuation.
 _NODE = r"(node|vertex|id|name|user|gene|protein)+"
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
 
 class _Table(NamedTuple):
-    margin: int  # empty columns on the left, as a spreadsheet leaves them
+    used: list[int]  # the columns that are not empty, which are all that `rows` holds
     rows: list[list[str]]
 
 
@@ -42,20 +42,20 @@ def detect(lines: Lines, header: bool | None) -> Layout:
     sample = lines.text[:_SAMPLE_LINES]
     tables = {separator: _table(sample, separator) for separator in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda s: sum(map(partial(_plausibility, s), sample.to_pylist(), tables[s].rows)))
-    margin, rows = tables[separator]
+    used, rows = tables[separator]
     layout = _columns(lines, rows, separator, header)
     return layout._replace(
-        source=layout.source + margin,
-        target=layout.target + margin,
-        weight=None if layout.weight is None else layout.weight + margin,
-        fields=layout.fields and layout.fields + margin,
+        source=used[layout.source],
+        target=used[layout.target],
+        weight=None if layout.weight is None else used[layout.weight],
+        fields=layout.fields and used[layout.fields - 1] + 1,
     )
 
 
 def _table(sample: Strings, separator: str) -> _Table:
-    rows = [[field.strip() for field in row] for row in split_fields(sample, separator).to_pylist()]
-    margin = min(next((position for position, field in enumerate(row) if field), 0) for row in rows)
-    return _Table(margin, [row[margin:] for row in rows])
+    rows = split_fields(sample, separator).to_pylist()
+    used = sorted({position for row in rows for position, field in enumerate(row) if field})
+    return _Table(used, [[row[position] for position in used if position < len(row)] for row in rows])
 
 
 def _columns(lines: Lines, rows: list[list[str]], separator: str, header: bool | None) -> Layout:
@@ -68,11 +68,10 @@ def _columns(lines: Lines, rows: list[list[str]], separator: str, header: bool |
     weighted = fields > 2 and sum(len(row) > 2 and _is_number(row[2]) for row in rows) * 2 >= len(rows) - 1
 
     def is_edge(row: list[str]) -> bool:
-        if _has_whole_ids(row) or (len(row) == fields and any(map(_WHOLE.fullmatch, row[:2])) and not numeric_ids):
+        """A damaged first edge must not pass for a title, so one whole number is enough."""
+        if _has_whole_ids(row) or (len(row) == fields and any(map(_WHOLE.fullmatch, row[:2]))):
             return True
-        if numeric_ids:
-            return len(row) == fields and bool(_WHOLE.fullmatch(row[0]))
-        return len(row) == fields and not (weighted and not _is_number(row[2]))
+        return len(row) == fields and not numeric_ids and not (weighted and not _is_number(row[2]))
 
     for position, row in enumerate(rows[: _MAX_TITLE_LINES + 1]):
         # Names that come again, like user1 and user2, are nodes.

@@ -78,35 +78,45 @@ def content_lines(path: Path) -> Iterator[Lines]:
             count += len(text)
             too_long = pc.greater_equal(pc.binary_length(text), _MAX_LINE_CHARACTERS)
             Lines(text, numbers).refuse(too_long, f"the line has more than {_MAX_LINE_CHARACTERS:,} characters")
-            if " # " in block or "\t# " in block:
+            if "#" in block:
                 text = pc.replace_substring_regex(text, r"\s# .*", "")
             keep = pc.invert(pc.match_substring_regex(text, _NO_CONTENT))
             if pc.any(keep).as_py():
                 # A leading tab stays: it may mark an empty first column.
-                yield Lines(pc.utf8_ltrim(pc.utf8_rtrim_whitespace(text.filter(keep)), " "), numbers[np.asarray(keep)])
+                yield Lines(pc.ascii_ltrim(pc.utf8_rtrim_whitespace(text.filter(keep)), " "), numbers[np.asarray(keep)])
 
 
 def split_fields(text: Strings, separator: str) -> Any:
     """An Arrow array with the list of fields of each line."""
-    text = pc.utf8_rtrim(text, separator + " \t")
-    if separator == SPACE:
-        text = pc.utf8_ltrim_whitespace(text)
-    if not pc.any(pc.match_substring(text, '"')).as_py():
-        return pc.utf8_split_whitespace(text) if separator == SPACE else pc.split_pattern(text, separator)
-    if separator == SPACE:
-        text = pc.replace_substring(text, "\t", " ")
-    # A line at a time, or an open quote would swallow the lines after it.
-    rows = [next(csv.reader((line,), delimiter=separator, skipinitialspace=True)) for line in text.to_pylist()]
-    return pa.array(rows, pa.list_(pa.string()))
+    text = (pc.ascii_trim if separator == SPACE else pc.ascii_rtrim)(text, separator + " \t")
+    fields = pc.ascii_split_whitespace(text) if separator == SPACE else pc.split_pattern(text, separator)
+    values = pc.ascii_trim_whitespace(fields.values)
+    quoted = pc.starts_with(values, '"')
+    if pc.any(quoted).as_py():
+        unquoted = pc.ascii_trim(values, '"')
+        stripped = np.asarray(pc.binary_length(values)) - np.asarray(pc.binary_length(unquoted))
+        if (stripped != 2 * np.asarray(quoted)).any() or pc.any(pc.match_substring(unquoted, '"')).as_py():
+            return _split_quoted(text, separator)
+        values = pc.ascii_trim_whitespace(unquoted)
+    return pa.ListArray.from_arrays(fields.offsets, values)
+
+
+def _split_quoted(text: Strings, separator: str) -> Any:
+    """For quotes that hold separators or quotes. A line at a time, or an open quote would swallow the next."""
+    lines = (pc.replace_substring(text, "\t", " ") if separator == SPACE else text).to_pylist()
+    rows = (next(csv.reader((line,), delimiter=separator, skipinitialspace=True)) for line in lines)
+    return pa.array(([field.strip() for field in row] for row in rows), pa.list_(pa.string()))
 
 
 def column(fields: Any, position: int) -> Strings:
-    return pc.utf8_trim_whitespace(pc.list_element(fields, position))
+    """One field of each line; all must have it."""
+    return fields.values.take(np.asarray(fields.offsets)[:-1] + position)
 
 
 def parse_weights(lines: Lines, text: Strings) -> Array:
     """Finite, non-negative numbers, with a decimal point or an unambiguous decimal comma."""
     if pc.any(has_comma := pc.match_substring(text, ",")).as_py():
+        lines.refuse(pc.match_substring(text, "."), "other weights have a comma, so this point may mark thousands")
         ambiguous = pc.match_substring_regex(text, _AMBIGUOUS_COMMA)
         if not pc.any(pc.and_not(has_comma, ambiguous)).as_py():
             lines.refuse(ambiguous, "the weight's comma may mark decimals or thousands; write it with a point")
