@@ -91,7 +91,7 @@ class Executor:
         with self._workspace("spectral") as space:
             laplacian = space.laplacian(adjacency, normalized)
             lmax = laplacian.upper * laplacian.unit
-            coefficients = series.heat_coefficients(scales, lmax, space.precision.least_tolerance / 10)
+            coefficients = series.heat_coefficients(space, scales, lmax)
             return series.chebyshev_series(space, laplacian, signals, coefficients, lmax)
 
     def close(self) -> None:
@@ -102,6 +102,10 @@ class Executor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __deepcopy__(self: Self, memo: object) -> Self:
+        """A copy of a graph shares its executor."""
+        return self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self.device} in {self.format}>"
@@ -115,3 +119,9 @@ class Executor:
 
 class SoftwareExecutor(Executor):
     """NumPy and SciPy, in float64."""
+
+
+def executor_or_software(executor: Executor | None) -> Executor:
+    if not isinstance(executor, Executor | None):
+        raise TypeError(f"expected an executor, such as HWExecutor({executor!r}), not {executor!r}")
+    return executor or SoftwareExecutor()

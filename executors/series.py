@@ -9,7 +9,7 @@ from smgp.executors.scaling import column_exponents, restore_scale
 from smgp.executors.workspace import ClampedError, Laplacian, Workspace
 from smgp.hal.formats import Array
 
-MAX_TERMS = 100_000
+_MAX_SCALED_LMAX = 1e9  # beyond this SciPy has no Bessel functions
 # With lmax below the largest eigenvalue the polynomials grow, and fixed point has to make room.
 _BOUNDS = (2.0, 2.0**5, 2.0**10)
 
@@ -49,14 +49,16 @@ def _sum_series(
         space.free(current, previous, *sums)
 
 
-def heat_coefficients(scales: Array, lmax: float, tolerance: float) -> Array:
-    """The series of exp(-s x) on [0, lmax] for each scale s, cut where the rest is below the tolerance."""
+def heat_coefficients(space: Workspace, scales: Array, lmax: float) -> Array:
+    """The series of exp(-s x) on [0, lmax] for each scale s, cut where the rest no longer matters."""
+    # Rounding moves the eigenvalues by a small share of epsilon * lmax, and the scale multiplies that.
+    largest = min(64 * space.precision.default_tolerance / space.precision.epsilon, _MAX_SCALED_LMAX) / lmax
+    if scales.max() > largest:
+        raise ValueError(f"on this graph {space.format} is accurate for scales up to {largest:.3g}, not {scales.max():g}")
+    tolerance = space.precision.least_tolerance / 10
     half_widths = scales[:, None] * lmax / 2
     # The terms fall off like a Gaussian of variance s * lmax / 2, or faster.
-    terms = 30 + 9 * np.sqrt(half_widths.max())
-    if terms > MAX_TERMS:
-        raise ValueError(f"the scale {scales.max():g} needs a series of more than {MAX_TERMS:,} terms")
-    degrees = np.arange(int(terms))
+    degrees = np.arange(int(30 + 9 * np.sqrt(half_widths.max())))
     coefficients = np.where(degrees, 2, 1) * (-1.0) ** degrees * ive(degrees, half_widths)
     tails = np.abs(coefficients[:, ::-1]).cumsum(axis=1)[:, ::-1]
     return np.asarray(np.where(tails > tolerance, coefficients, 0)[:, : (tails > tolerance).sum(axis=1).max()])

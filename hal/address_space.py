@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from smgp.hal.descriptors import describe
 from smgp.hal.device import Device
-from smgp.hal.formats import Format
+from smgp.hal.formats import Format, words_for
 from smgp.hal.isa import Batch, Op, View
 
 REGION_WORDS = 0x2000
@@ -19,12 +21,22 @@ _WINDOW_WORDS = 2**40
 _COPY_WORDS = 2**30
 
 
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    format: Format
+
+    @property
+    def words(self) -> int:
+        return words_for(math.prod(self.shape), self.format)
+
+
 @dataclass
 class Window:
     name: str | None
     base: int
     handle: int
     words: int
+    layouts: dict[int, Layout] = field(default_factory=dict)  # what was stored, by offset
 
 
 class AddressSpace:

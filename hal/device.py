@@ -74,6 +74,9 @@ class Status:
     def __index__(self) -> int:
         return self.busy
 
+    def __and__(self, mask: int) -> int:
+        return self.busy & mask
+
 
 @dataclass
 class Counters:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from smgp.hal import formats
+from smgp.hal.address_space import Layout
 from smgp.hal.errors import ClampWarning
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import View
@@ -21,18 +22,12 @@ if TYPE_CHECKING:
 _FIXED_FORMATS = {format.frac_bits: format for format in Format if format.is_fixed}
 
 
-class _Layout(NamedTuple):
-    shape: tuple[int, ...]
-    format: Format
-
-
 class MemoryMapper:
     """Allocates buffers, converts arrays to device formats, and remembers what each address holds."""
 
     def __init__(self, hal: SMGPU_HAL) -> None:
         self.hal = hal
         self._precision: Format | None = None
-        self._layouts: dict[int, dict[int, _Layout]] = {}  # by a buffer's base address, then by offset
 
     def set_precision(self, frac_bits: int) -> None:
         """Store floats of any dtype as Q8.24 (24) or Q16.16 (16) from now on."""
@@ -51,7 +46,6 @@ class MemoryMapper:
         if offset:
             raise ValueError(f"free takes the address of a buffer's start, {window.base:#x}")
         self.hal.addresses.free(window)
-        self._layouts.pop(address, None)
 
     def to_device(self, address: int, data: ArrayLike, format: Format | str | None = None) -> None:
         """Convert and upload an array in row-major order, growing the buffer to fit.
@@ -66,7 +60,7 @@ class MemoryMapper:
             limit = 2 ** (31 - stored.frac_bits)
             message = f"{clamped} of {array.size} values were clamped to {stored}'s range [-{limit}, {limit})"
             warnings.warn(message, ClampWarning, stacklevel=2)
-        self._reserve(address, _Layout(array.shape, stored))
+        self._reserve(address, Layout(array.shape, stored))
         self.hal.write_buffer(address, words)
 
     def from_device(self, address: int, size: int | None = None, dtype: DTypeLike | None = None) -> Array:
@@ -93,7 +87,7 @@ class MemoryMapper:
         the buffer to fit.
         """
         held = self._layout_at(address)
-        layout = _Layout(
+        layout = Layout(
             held.shape if shape is None else tuple(map(operator.index, shape)),
             held.format if format is None else Format(format),
         )
@@ -110,22 +104,22 @@ class MemoryMapper:
             return Format.INDEX
         return self._precision or (Format.Q16_16 if dtype.itemsize > 4 else Format.Q8_24)
 
-    def _reserve(self, address: int, layout: _Layout) -> tuple[int, int]:
+    def _reserve(self, address: int, layout: Layout) -> tuple[int, int]:
         window, offset = self.hal.addresses.resolve(address)
-        self.hal.addresses.grow(window, offset + formats.words_for(math.prod(layout.shape), layout.format))
-        self._layouts.setdefault(window.base, {})[offset] = layout
+        self.hal.addresses.grow(window, offset + layout.words)
+        covered = range(offset, offset + layout.words)
+        window.layouts = {start: held for start, held in window.layouts.items() if start not in covered}
+        window.layouts[offset] = layout
         return window.handle, offset
 
-    def _layout_at(self, address: int, dtype: DTypeLike | None = None) -> _Layout:
+    def _layout_at(self, address: int, dtype: DTypeLike | None = None) -> Layout:
         """What was stored at an address; inside an array, the rest of it; else the rest of the buffer."""
         window, offset = self.hal.addresses.resolve(address)
-        layouts = self._layouts.get(window.base, {})
-        if offset in layouts:
-            return layouts[offset]
+        if offset in window.layouts:
+            return window.layouts[offset]
         format, end = self._format_for(np.dtype(dtype or np.float32)), window.words
-        if earlier := [start for start in layouts if start < offset]:
-            shape, held = layouts[max(earlier)]
-            if offset < (held_end := max(earlier) + formats.words_for(math.prod(shape), held)):
-                format, end = held, held_end
+        for start, held in window.layouts.items():
+            if start < offset < start + held.words:
+                format, end = held.format, start + held.words
         words = max(end - offset, 0)
-        return _Layout((words * 32 if format is Format.BITS else words // format.words,), format)
+        return Layout((words * 32 if format is Format.BITS else words // format.words,), format)

@@ -1,3 +1,5 @@
+import copy
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -122,3 +124,12 @@ def test_any_edits_agree_with_networkx(edits):
             assert (
                 ours.adjacency_matrix().toarray().tolist() == nx.to_numpy_array(theirs, multigraph_weight=max).tolist()
             )
+
+
+def test_a_copy_shares_the_executor(open_executor):
+    graph = SpectralMemoryGraph.from_scipy(np.ones((2, 2)), open_executor("opencl"))
+    twin = copy.deepcopy(graph)
+    twin.remove_node(0)
+    assert (twin.executor, twin.num_edges, graph.num_edges) == (graph.executor, 1, 4)
+    with pytest.raises(TypeError, match="expected an executor"):
+        SpectralMemoryGraph(executor="opencl")

@@ -126,7 +126,7 @@ def test_the_embedding_of_a_cycle_is_a_circle():
         ("inverse_graph_fourier_transform", [np.ones(9)], "each of the 8 eigenvectors"),
         ("graph_wavelet_transform", [np.full(34, np.nan)], r"signal\[0\] is NaN"),
         ("graph_wavelet_transform", [SIGNALS, [-1]], "not be negative"),
-        ("graph_wavelet_transform", [SIGNALS, [1e12]], "more than 100,000 terms"),
+        ("graph_wavelet_transform", [SIGNALS, [1e12]], "accurate for scales up to"),
         ("chebyshev_convolution", [SIGNALS, []], "at least one number"),
         ("chebyshev_convolution", [SIGNALS, [1], 0], "lmax must be"),
         ("spectral_embedding", [34], "from 1 to 33"),

@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -46,6 +47,11 @@ def test_separators_titles_and_headers(load, edges, width, separator, header, be
         "1 2 0,5\n2 30 2,0\n30 1 1,0\n",
         '"1","2","0.5"\n"2","30","2"\n"","",""\n"30","1","1"\n',
         "1,,2,0.5\n2,,30,2\n3E+1,,1,1\n",
+        ",u,v,x\n0,1,2,0.5\n1,2,30,2\n2,30,1,1\n",
+        "id,u,v,w\n7,1,2,0.5\n8,2,30,2\n9,30,1,1\n",
+        "weight,u,v\n0.5,1,2\n2,2,30\n1,30,1\n",
+        "source,target,type,count\n1,2,a,0.5\nsource,target,type,count\n2,30,b,2\n30,1,c,1\n",
+        "Flights from Paris to Rome\n1 2 .5\n2 30 2\n30 1 1\n",
         "1,2,0.5,,\n2,30,2,,\n30,1,1,,\n",
         ",1,2,0.5\n,2,30,2\n,30,1,1\n",
         ",source,target,weight\n0,1,2,0.5\n1,2,30,2\n2,30,1,1\n",
@@ -62,7 +68,7 @@ def test_files_as_people_save_them(load, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["from,to,timestamp\n1,2,99\n2,30,98\n30,1,97\n", "1 2 knows\n2 30 likes\n30 1 knows\n"]
+    "text", [",0,1\n0,1,2\n1,2,30\n2,30,1\n", "from,to,created_at\n1,2,99\n2,30,98\n30,1,97\n", "1 2 knows\n2 30 likes\n30 1 knows\n"]
 )
 def test_a_third_column_that_is_no_weight(load, text):
     assert edges_of(load(text)) == PLAIN
@@ -78,6 +84,8 @@ def test_a_third_column_that_is_no_weight(load, text):
         ('"Doe, J","Roe, A",2\n"Roe, A",Poe,1\n', ["Doe, J", "Roe, A", "Poe"]),
         ("Doe, J;Roe, A\nRoe, A;Poe, E\n", ["Doe, J", "Roe, A", "Poe, E"]),
         ("A title\nwho,whom,calls\nx,y,3\n", ["x", "y"]),
+        ("head,relation,tail\na,taught,b\n", ["a", "b"]),
+        ("bo,Apt # 4\nbo,Apt # 5\n", ["bo", "Apt # 4", "Apt # 5"]),
         ("007 7\n7 8\n", ["007", "7", "8"]),
         ("1 a\n2 b\n1 b\n", ["1", "a", "2", "b"]),
         ("9 -3\n99999999999999999999 9\n", [-3, 9, 99999999999999999999]),
@@ -102,6 +110,21 @@ def test_an_unknown_header_over_names_is_not_guessed(load):
         assert load("a b\nc d\n").num_nodes == 4
 
 
+def test_names_that_could_be_mistaken_get_a_warning(load):
+    with pytest.warns(UserWarning, match="may be a header"):
+        assert load("user1,user2\nuser3,user4\n").num_edges == 2
+    with pytest.warns(UserWarning, match="start with #"):
+        assert load('source,target\n"#ai",#ml\n').nodes() == ["#ai", "#ml"]
+
+
+def test_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as stream:
+        stream.write("1 2\n2 30\n30 1\n")
+    with os.fdopen(reading):
+        assert edges_of(SpectralMemoryGraph.from_file(f"/dev/fd/{reading}")) == PLAIN
+
+
 def test_text_ids(load):
     assert load("1 2\n2 x\n3 1\n", text_ids=True).nodes() == ["1", "2", "x", "3"]
 
@@ -121,7 +144,15 @@ def test_the_heaviest_parallel_edge_counts(load):
         ("1;2;1,234\n2;3;5\n", "line 1: the weight's comma"),
         ("1;2;0,5\n2;3;1.500\n", "line 2: other weights have a comma"),
         ("n/a 2\n2 3\n3 1\n", "line 1: the node 'n/a' is not an integer"),
-        (",0,1\n0,5,6\n1,6,7\n", "line 1: a node is missing"),
+        (",a,b,c\na,0,1,1\nb,1,0,1\nc,1,1,0\n", "line 1: this is an adjacency matrix"),
+        ('"from" "to"\n"1" 10 20\n"2" 20 30\n', "line 1: the header has 2 fields, but the lines below have 3"),
+        ("source,target\na,b\nDoe, J,b\nb,c\n", "line 3: the line has more than the 2 fields"),
+        ("A pp B\nB pp C\n", "line 1: any two of three columns"),
+        ("from to near score\n1 2 0 5\n2 3 1 6\n", "line 1: several columns could be the weight"),
+        ("a,b,\nb,c,5\nc,d,3\n", "line 1: the line is cut off"),
+        ("a,b,NA\nb,c,5\nc,d,3\n", "line 1: the weight is not a number"),
+        ("Friends, 2020\na,b\nb,c\n", "line 1: this may be a header"),
+        ("some more words\n" * 30 + "1 2\n" * 40, "line 1: this is not an edge list"),
         ("1 2\n2 3\n3", "line 3: the line is cut off"),
         ("1 2 1\n2 3 1\n3 4", "line 3: the line is cut off"),
         ("1 2\n2 3 5\n3 4\n", "line 2: the line has more than the 2 fields"),
@@ -197,11 +228,13 @@ def test_what_scipy_writes(tmp_path, form, symmetric):
 def test_bad_npz_files(load, tmp_path):
     sp.save_npz(tmp_path / "negative.npz", -sp.eye_array(3).tocsr())
     np.savez(tmp_path / "other.npz", a=np.eye(3))
+    np.savez(tmp_path / "wild.npz", format="csc", shape=[2, 2], data=[1.0], indices=[2 * 10**9], indptr=[0, 1, 1])
     negative = (tmp_path / "negative.npz").read_bytes()
     for content, message in (
         (negative, "negative at row 0, column 0"),
         (negative[:-50], "cut off"),
         (b"", "cut off"),
+        ((tmp_path / "wild.npz").read_bytes(), "damaged"),
         ((tmp_path / "other.npz").read_bytes(), "not written by"),
     ):
         with pytest.raises(ValueError, match=message):

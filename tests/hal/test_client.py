@@ -75,6 +75,7 @@ def test_slow_work_shows_as_busy_and_is_named_by_a_timeout(model, monkeypatch):
     x = MemoryMapper(model).view(0, (2,))
     model.execute_chain([(8, 1, 1, model.describe("axpby", x=x, out=x)), 0])
     status = model.poll_status()
+    assert status & 0xFF == int(status) == Engine.DENSE
     assert (status.dense, status.spectral, status.hd, status.topo, status.done) == (True, False, False, False, False)
     with pytest.raises(DeviceTimeoutError, match=r"axpby \(0x81010000\) and 1 more did not finish in 5 ms"):
         model.wait_done(5)

@@ -93,6 +93,12 @@ def test_growing_keeps_contents_and_descriptors_and_spares_the_neighbour(mapper,
     assert not hal.read_buffer(hd, 4).any()
 
 
+def test_the_latest_format_counts_for_every_mapper(mapper, hal):
+    mapper.to_device(2, np.float32([1, 1]))
+    mapper.to_device(0, np.float64([1, 2, 3, 4, 5]))
+    assert MemoryMapper(hal).from_device(2, 2).tolist() == [3, 4]
+
+
 def test_raw_writes_stop_at_the_end(mapper, hal):
     address = mapper.allocate("spectral", 4)
     with pytest.raises(ValueError, match="outside a buffer of 4 words"):

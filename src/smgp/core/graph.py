@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.core.tables import EdgeTable, NodeTable
-from smgp.executors import Executor, SoftwareExecutor
+from smgp.executors import Executor
+from smgp.executors.base import executor_or_software
 from smgp.executors.graphs import as_adjacency, check_adjacency, entry_rows, weight_problem
 from smgp.hal.formats import Array
 
@@ -26,7 +27,7 @@ class SpectralMemoryGraph:
     """Nodes have any hashable id; their insertion order is the row order of every matrix."""
 
     def __init__(self, hd_dim: int = 10000, seed: int | None = None, executor: Executor | None = None) -> None:
-        self.executor = executor or SoftwareExecutor()
+        self.executor = executor_or_software(executor)
         self.hd = HyperdimensionalMemory(hd_dim, seed, self.executor)
         self._nodes = NodeTable()
         # The adjacency matrix while it is current. For a graph made from a matrix, it comes before `_edges`.

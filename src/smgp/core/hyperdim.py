@@ -6,7 +6,8 @@ import operator
 
 import numpy as np
 
-from smgp.executors import Executor, SoftwareExecutor
+from smgp.executors import Executor
+from smgp.executors.base import executor_or_software
 from smgp.hal.formats import Array
 
 _GENERATED, _NODES = range(2)
@@ -19,7 +20,7 @@ class HyperdimensionalMemory:
         if operator.index(dim) < 1:
             raise ValueError(f"the hypervector dimension must be at least 1, not {dim}")
         self.dim = dim
-        self.executor = executor or SoftwareExecutor()
+        self.executor = executor_or_software(executor)
         self._entropy = np.random.SeedSequence(seed).entropy
         self._generated = 0
 

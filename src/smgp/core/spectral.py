@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from smgp.core.clustering import cluster_labels
 from smgp.core.graph import SpectralMemoryGraph
 from smgp.executors import ConvergenceError, Eigenpairs, Executor
+from smgp.executors.base import executor_or_software
 from smgp.executors.scaling import real_array
 from smgp.hal.formats import Array
 
@@ -38,7 +39,7 @@ class SpectralMethods:
     def __init__(self, graph: SpectralMemoryGraph, num_eigenvalues: int = 50, executor: Executor | None = None) -> None:
         self.graph = graph
         self.num_eigenvalues = num_eigenvalues
-        self.executor = executor or graph.executor
+        self.executor = executor_or_software(executor or graph.executor)
         self._normalized = True
         self._tol: float | None = None
         self._basis: _Basis | None = None

@@ -41,6 +41,8 @@ def read_edge_list(blocks: Iterator[Lines], header: bool | None, text_ids: bool)
     names, ends = _number_names(sources + targets)
     del sources, targets
     pa.default_memory_pool().release_unused()
+    if pc.any(pc.starts_with(names, "#")).as_py():
+        warnings.warn("some nodes start with #, but lines that do are comments; put such names in quotes", stacklevel=2)
     if layout.may_be_header:
         _check_first_edge(first, ends)
     ids, positions = _as_names(names, ends) if text_ids else _node_ids(names, ends, line_numbers)
@@ -50,12 +52,13 @@ def read_edge_list(blocks: Iterator[Lines], header: bool | None, text_ids: bool)
 
 def _parse_block(layout: layouts.Layout, lines: Lines) -> tuple[Strings, Strings, Array, Array]:
     """Sources, targets, weights if there are any, and line numbers."""
+    if layout.header:
+        lines = lines.without(pc.equal(lines.text, layout.header))  # it comes again where files were joined
     fields = split_fields(lines.text, layout.separator)
     counts = np.asarray(pc.list_value_length(fields))
     needed = max(layout.source, layout.target, layout.weight or 0) + 1
     lines.refuse(counts < needed, f"the line is cut off or incomplete; an edge here has {needed} fields")
-    if layout.fields:
-        lines.refuse(counts > layout.fields, f"the line has more than the {layout.fields} fields of the others")
+    lines.refuse(counts > layout.fields, f"the line has more than the {layout.fields} fields of the others")
     sources, targets = column(fields, layout.source), column(fields, layout.target)
     lines.refuse(pc.or_(pc.equal(sources, ""), pc.equal(targets, "")), "a node is missing")
     weights = np.empty(0) if layout.weight is None else parse_weights(lines, column(fields, layout.weight))

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from smgp.files.lines import SPACE, Lines, Strings, split_fields
 
+Row = list[str]
+
 _SAMPLE_LINES = 1000
 _MAX_TITLE_LINES = 20
 _SEPARATORS = ("\t", ";", ",", "|", SPACE)
@@ -17,10 +19,13 @@ _WHOLE = re.compile(r"[+-]?\d+(\.\d*)?([eE]\+\d+)?")
 
 # Column names, in lower case without punctuation.
 _NODE = r"(node|vertex|id|name|user|gene|protein)+"
-_SOURCE = re.compile(rf"(source|src|from|origin|start)({_NODE})?|{_NODE}(1|a|from|source)")
-_TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end)({_NODE})?|{_NODE}(2|b|to|target)")
+_SOURCE = re.compile(rf"(source|src|from|origin|start|head|subject)({_NODE})?|{_NODE}(1|a|from|source)")
+_TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to|end|tail|object)({_NODE})?|{_NODE}(2|b|to|target)")
+_NUMBERED_NODE = re.compile(rf"{_NODE}\d+")
 _WEIGHT = re.compile(r"(edge)?weights?|w|value")
-_NOT_WEIGHT = re.compile(r"time|timestamp|date|year|type|label|relation|id|key")
+_ROW_NUMBER = re.compile(r"|id|index|edgeid|unnamed0")
+_NOT_WEIGHT = re.compile(r".*(time|timestamp|date|year|type|label|relation|id|key|edat)|ts")
+_NAME_THEM = "a header must name the columns source, target and, if there is one, weight"
 
 
 class Layout(NamedTuple):
@@ -29,13 +34,14 @@ class Layout(NamedTuple):
     source: int
     target: int
     weight: int | None
-    fields: int | None  # how many each line has, where no header says which of them matter
+    fields: int  # the most that a line may have
+    header: str | None = None
     may_be_header: bool = False  # whether the first edge could be a header of unknown words
 
 
 class _Table(NamedTuple):
     used: list[int]  # the columns that are not empty, which are all that `rows` holds
-    rows: list[list[str]]
+    rows: list[Row]
 
 
 def detect(lines: Lines, header: bool | None) -> Layout:
@@ -43,12 +49,29 @@ def detect(lines: Lines, header: bool | None) -> Layout:
     tables = {separator: _table(sample, separator) for separator in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda s: sum(map(partial(_plausibility, s), sample.to_pylist(), tables[s].rows)))
     used, rows = tables[separator]
-    layout = _columns(lines, rows, separator, header)
-    return layout._replace(
-        source=used[layout.source],
-        target=used[layout.target],
-        weight=None if layout.weight is None else used[layout.weight],
-        fields=layout.fields and used[layout.fields - 1] + 1,
+    # Titles come first, so ties go to the later lines.
+    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1).most_common(1)
+    lines.refuse([not widths], "an edge needs two nodes, separated by a space, tab, comma or semicolon")
+    width = widths[0][0]
+
+    first, headed = _first_edge(rows, width, separator, header)
+    lines.refuse([first > _MAX_TITLE_LINES + 1], "this is not an edge list: no edge follows this line")
+    names = rows[first - 1] if headed else [f"column{position}" for position in range(width)]
+    try:
+        if len(names) < width:
+            raise ValueError(f"the header has {len(names)} fields, but the lines below have {width}")
+        source, target, weight = _columns(names, rows[first:])
+    except ValueError as problem:
+        lines.after(first - headed).refuse([True], str(problem))
+    return Layout(
+        separator,
+        first,
+        used[source],
+        used[target],
+        None if weight is None else used[weight],
+        used[len(names) - 1] + 1,
+        sample[first - 1].as_py() if headed else None,
+        header is None and not headed and weight is None and not all(map(_has_whole_ids, rows[first : first + 1])),
     )
 
 
@@ -58,42 +81,7 @@ def _table(sample: Strings, separator: str) -> _Table:
     return _Table(used, [[row[position] for position in used if position < len(row)] for row in rows])
 
 
-def _columns(lines: Lines, rows: list[list[str]], separator: str, header: bool | None) -> Layout:
-    # Titles come first, so ties go to the later lines.
-    width = Counter(len(row) for row in reversed(rows) if len(row) > 1).most_common(1)
-    if not width:
-        lines.refuse([True], "an edge needs two nodes, separated by a space, tab, comma or semicolon")
-    fields = width[0][0]
-    numeric_ids = sum(map(_has_whole_ids, rows)) * 2 >= len(rows) and _has_whole_ids(rows[-1])
-    weighted = fields > 2 and sum(len(row) > 2 and _is_number(row[2]) for row in rows) * 2 >= len(rows) - 1
-
-    def is_edge(row: list[str]) -> bool:
-        """A damaged first edge must not pass for a title, so one whole number is enough."""
-        if _has_whole_ids(row) or (len(row) == fields and any(map(_WHOLE.fullmatch, row[:2]))):
-            return True
-        return len(row) == fields and not numeric_ids and not (weighted and not _is_number(row[2]))
-
-    for position, row in enumerate(rows[: _MAX_TITLE_LINES + 1]):
-        # Names that come again, like user1 and user2, are nodes.
-        named = _named_columns(row) if header is not False else None
-        if named and not any(row[end] in other for end in named for other in rows if other != row):
-            return Layout(separator, position + 1, *named, _weight_column(row, named, rows[position + 1 :]), None)
-    first = next((position for position, row in enumerate(rows) if is_edge(row)), len(rows))
-    if first > min(_MAX_TITLE_LINES, len(rows) - 1):
-        lines.refuse([True], "this is not an edge list: no edge follows this line")
-    headed = first > 0 and len(rows[first - 1]) == fields
-    if header and not headed:
-        first, headed = first + 1, True
-    if headed:
-        return Layout(separator, first, 0, 1, _weight_column(rows[first - 1], (0, 1), rows[first:]), fields)
-    if fields > 3:
-        lines.after(first).refuse([True], "with more than three columns, a header must name source, target and weight")
-    has_weights = fields == 3 and any(len(row) > 2 and _is_number(row[2]) for row in rows[first:])
-    undecided = header is None and not has_weights and not any(map(_is_number, rows[first][:2]))
-    return Layout(separator, first, 0, 1, 2 if has_weights else None, fields, undecided)
-
-
-def _plausibility(separator: str, line: str, row: list[str]) -> int:
+def _plausibility(separator: str, line: str, row: Row) -> int:
     """How much a line looks like an edge when it is split at this separator."""
     if len(row) < 2 or not row[0]:
         return int(len(row) > 2)
@@ -103,31 +91,81 @@ def _plausibility(separator: str, line: str, row: list[str]) -> int:
     return 1 + 2 * whole_ids + (len(row) > 2 and _is_number(row[2]))
 
 
+def _first_edge(rows: list[Row], width: int, separator: str, header: bool | None) -> tuple[int, bool]:
+    """The position of the first edge, and whether the row before it is a header."""
+    integer_ids = sum(map(_has_whole_ids, rows)) * 2 >= len(rows) and _has_whole_ids(rows[-1])
+    weighted = width > 2 and sum(len(row) > 2 and _is_number(row[2]) for row in rows) * 2 >= len(rows) - 1
+
+    def recurs(row: Row) -> bool:
+        return any(field in other[:2] for other in rows if other != row and len(other) == width for field in row[:2])
+
+    def is_header(row: Row, following: list[Row]) -> bool:
+        if len(row) == width > 2 and not row[0]:
+            return True  # over the row numbers that pandas and R write
+        # Only empty fields at the ends of the lines can make a header wider than they are.
+        if not _named_ends(row) or any(map(_is_number, row)) or (separator == SPACE and len(row) > width):
+            return False
+        numbered = all(_NUMBERED_NODE.fullmatch(name) for line in (row, *following) for name in _plain(line[:2]))
+        return not numbered and not recurs(row)
+
+    def is_edge(row: Row) -> bool:
+        """A damaged first edge must not pass for a title."""
+        if _has_whole_ids(row) or (len(row) == width and any(map(_WHOLE.fullmatch, row[:2]))):
+            return True
+        if integer_ids or not 1 < len(row) <= width:
+            return False
+        return recurs(row) or (len(row) == width and (not weighted or _is_number(row[2])))
+
+    leading = rows[: _MAX_TITLE_LINES + 2]
+    for position, row in enumerate(leading):
+        if header is not False and is_header(row, rows[position + 1 : position + 2]):
+            return position + 1, True
+        if _has_whole_ids(row) and len(row) == width:
+            break
+    first = next((position for position, row in enumerate(leading) if is_edge(row)), len(leading))
+    if first and len(rows[first - 1]) == width:
+        return first, True
+    return (first + 1, True) if header and first < len(rows) else (first, False)
+
+
+def _columns(header: Row, rows: list[Row]) -> tuple[int, int, int | None]:
+    """Which columns hold the source, the target and the weight."""
+    names = _plain(header)
+    if not names[0] and [row[0] for row in rows] == header[1:]:
+        raise ValueError("this is an adjacency matrix; save it as an edge list, or with scipy.sparse.save_npz")
+    named_ends = _named_ends(header)
+    free = [i for i, name in enumerate(names) if i not in named_ends and (i or len(names) < 3 or not _ROW_NUMBER.fullmatch(name))]
+    weight = next((i for i in free if _WEIGHT.fullmatch(names[i]) and len(names) > 2), None)
+    others = [i for i in free if i != weight]
+    if not named_ends and not 2 <= len(others) <= 3:
+        raise ValueError(f"with more than three columns, or row numbers, {_NAME_THEM}")
+    source, target = named_ends or others[:2]
+    others = [i for i in others if i not in (source, target)]
+
+    numeric = [i for i in others if any(len(row) > i and _is_number(row[i]) for row in rows)]
+    if others and not numeric and not named_ends and not all(_has_whole_ids(row[source:]) for row in rows[:1]):
+        raise ValueError(f"any two of three columns of text could be the nodes, so {_NAME_THEM}")
+    if weight is None:
+        candidates = [i for i in numeric if not _NOT_WEIGHT.fullmatch(names[i])]
+        if len(candidates) > 1:
+            raise ValueError("several columns could be the weight; head the right one `weight`, or remove them")
+        weight = candidates[0] if candidates else None
+    return source, target, weight
+
+
+def _named_ends(header: Row) -> tuple[int, ...]:
+    names = _plain(header)
+    sources, targets = ([i for i, name in enumerate(names) if kind.fullmatch(name)] for kind in (_SOURCE, _TARGET))
+    return (sources[0], targets[0]) if sources and targets else ()
+
+
+def _plain(names: Row) -> Row:
+    return [re.sub(r"[\W_]", "", name.lower()) for name in names]
+
+
 def _is_number(field: str) -> bool:
     return _NUMBER.fullmatch(field) is not None
 
 
-def _has_whole_ids(row: list[str]) -> bool:
+def _has_whole_ids(row: Row) -> bool:
     return len(row) > 1 and all(map(_WHOLE.fullmatch, row[:2]))
-
-
-def _plain(names: list[str]) -> list[str]:
-    return [re.sub(r"[\W_]", "", name.lower()) for name in names]
-
-
-def _named_columns(row: list[str]) -> tuple[int, int] | None:
-    names = _plain(row)
-    sources, targets = ([i for i, name in enumerate(names) if kind.fullmatch(name)] for kind in (_SOURCE, _TARGET))
-    return (sources[0], targets[0]) if sources and targets and not any(map(_is_number, row)) else None
-
-
-def _weight_column(header: list[str], ends: tuple[int, int], rows: list[list[str]]) -> int | None:
-    """The column called weight; else the one right after the nodes, if it holds numbers that may be weights."""
-    names = _plain(header)
-    for position, name in enumerate(names):
-        if _WEIGHT.fullmatch(name):
-            return position
-    after = max(ends) + 1
-    if after >= len(names) or _NOT_WEIGHT.fullmatch(names[after]):
-        return None
-    return after if any(len(row) > after and _is_number(row[after]) for row in rows) else None

@@ -5,10 +5,9 @@ from __future__ import annotations
 import csv
 import gzip
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -43,51 +42,50 @@ class Lines(NamedTuple):
     def after(self, count: int) -> Lines:
         return Lines(self.text[count:], self.numbers[count:])
 
+    def without(self, unwanted: Any) -> Lines:
+        keep = pc.invert(unwanted)
+        return Lines(self.text.filter(keep), self.numbers[np.asarray(keep)])
+
     def refuse(self, bad: Any, problem: str) -> None:
         """Raise for the first line that the mask `bad` marks, if any."""
         for position in np.flatnonzero(np.asarray(bad))[:1]:
             raise ValueError(f"line {self.numbers[position]}: {problem}: {self.text[position].as_py()[:80]!r}")
 
 
-@contextmanager
-def _reading(path: Path, lines_read: Callable[[], int] = int) -> Iterator[IO[str]]:
+def numbered_lines(path: Path) -> Generator[Lines]:
+    """Blocks of lines, from one pass over the file, which may be a pipe."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    count = 0
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield file
+            while block := file.read(_BLOCK_CHARACTERS):
+                block += file.readline(_MAX_LINE_CHARACTERS)
+                text = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
+                lines = Lines(text, count + 1 + np.arange(len(text)))
+                too_long = pc.greater_equal(pc.binary_length(text), _MAX_LINE_CHARACTERS)
+                lines.refuse(too_long, f"the line has more than {_MAX_LINE_CHARACTERS:,} characters")
+                count += len(text)
+                yield lines
     except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8, or name it .gz or .npz if it is one") from None
+        raise ValueError("it is not UTF-8 text, nor named as a .gz or a SciPy .npz file") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"the gzip data is cut off or damaged after line {lines_read()} ({error})") from None
+        raise ValueError(f"the gzip data is cut off or damaged after line {count} ({error})") from None
 
 
-def first_line(path: Path) -> str:
-    """The first line that is not blank."""
-    with _reading(path) as file:
-        return next((line.strip() for line in iter(lambda: file.readline(1000), "") if line.strip()), "")
-
-
-def content_lines(path: Path) -> Iterator[Lines]:
-    """Blocks of trimmed lines, without comments and empty rows."""
-    count = 0
-    with _reading(path, lambda: count) as file:
-        while block := file.read(_BLOCK_CHARACTERS):
-            block += file.readline(_MAX_LINE_CHARACTERS)
-            text = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
-            numbers = count + 1 + np.arange(len(text))
-            count += len(text)
-            too_long = pc.greater_equal(pc.binary_length(text), _MAX_LINE_CHARACTERS)
-            Lines(text, numbers).refuse(too_long, f"the line has more than {_MAX_LINE_CHARACTERS:,} characters")
-            if "#" in block:
-                text = pc.replace_substring_regex(text, r"\s# .*", "")
-            keep = pc.invert(pc.match_substring_regex(text, _NO_CONTENT))
-            if pc.any(keep).as_py():
-                # A leading tab stays: it may mark an empty first column.
-                yield Lines(pc.ascii_ltrim(pc.utf8_rtrim_whitespace(text.filter(keep)), " "), numbers[np.asarray(keep)])
+def with_content(blocks: Iterable[Lines]) -> Iterator[Lines]:
+    """Trimmed, and without comments and empty rows."""
+    for block in blocks:
+        lines = block.without(pc.match_substring_regex(block.text, _NO_CONTENT))
+        if len(lines.text):
+            # A leading tab stays: it may mark an empty first column.
+            yield lines._replace(text=pc.ascii_ltrim(pc.utf8_rtrim_whitespace(lines.text), " "))
 
 
 def split_fields(text: Strings, separator: str) -> Any:
     """An Arrow array with the list of fields of each line."""
+    if pc.any(pc.match_substring(text, "# ")).as_py():
+        # Where names may hold blanks, only a number can come before a comment.
+        text = pc.replace_substring_regex(text, r"()\s# .*" if separator == SPACE else r"(\d)\s+# .*", r"\1")
     text = (pc.ascii_trim if separator == SPACE else pc.ascii_rtrim)(text, separator + " \t")
     fields = pc.ascii_split_whitespace(text) if separator == SPACE else pc.split_pattern(text, separator)
     values = pc.ascii_trim_whitespace(fields.values)
