@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smgp.executors.schedule import Ritz, Schedule, residual_targets
+from smgp.executors.schedule import Goal, Ritz, Schedule
 from smgp.executors.subspace import Subspace, padded
 from smgp.executors.workspace import ClampedError, Laplacian, Workspace
 from smgp.hal.formats import Array
@@ -106,30 +106,36 @@ class _Solver:
         wanted = self.k - len(locked.values)
         subspace.widen(min(n - len(locked.values), padded(wanted + max(8, wanted // 4))))
         widest = subspace.width + _MAX_EXTRA_COLUMNS
-        schedule = Schedule(self.laplacian.upper, precision.epsilon)
-        watch = _StallWatch(self.tolerance)
+        goal = Goal(self.tolerance, precision.least_tolerance * self.laplacian.upper / 4, n)
+        schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
         self.progress = self.progress._replace(converged=len(locked.values), wanted=self.k)
 
         for _ in range(_MAX_ROUNDS):
             room = n - len(locked.values)
             if schedule.inside_cluster and subspace.width < min(room, widest):
                 subspace.widen(min(room, widest, padded(2 * subspace.width)))
-                schedule = Schedule(self.laplacian.upper, precision.epsilon)
-                watch = _StallWatch(self.tolerance)
-            elif subspace.width < room:
-                for stage in schedule.filter.stages():
-                    subspace.apply(stage, self._count_step)
+                schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
+                schedule.filters = []
+            for stage in schedule.filters if subspace.width < room else ():
+                subspace.apply(stage, self._count_step)
             active = subspace.rayleigh_ritz(self.tolerance)
-            residuals = active.residuals[:wanted]
-            targets = residual_targets(active.values, self.tolerance, precision.least_tolerance)[:wanted]
-            converged = residuals <= targets
+            values, residuals = active.part(0, wanted)
+            targets = goal.residual_targets(active)[:wanted]
+            # Columns that were never filtered would pass for a gap.
+            converged = (residuals <= targets) & (bool(schedule.filters) or subspace.width == room)
+            in_cluster = goal.in_cluster(active)[:wanted]
             self.progress = self.progress._replace(
                 converged=len(locked.values) + int(converged.sum()), residual=residuals.max() * self.laplacian.unit
             )
-            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted))):
-                break
 
-            if count := int(np.argmin(converged & (residuals <= _LOCK_SHARE * self.tolerance))):
+            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted))):
+                suspects = Ritz(values[in_cluster], residuals[in_cluster])
+                finished = subspace.width == room or residuals.max() > self.tolerance
+                if finished or not schedule.search(suspects, float(values[0]), locked, goal):
+                    break
+                watch.start_again()
+                continue
+            if count := int(np.argmin(converged & ~in_cluster & (residuals <= _LOCK_SHARE * self.tolerance))):
                 subspace.lock(count)
                 locked, active = locked.joined(active.part(0, count)), active.part(count)
                 targets, wanted = targets[count:], wanted - count
@@ -150,6 +156,10 @@ class _StallWatch:
     def __init__(self, tolerance: float) -> None:
         self._tolerance = tolerance
         self._least_residual = self._least_sum = math.inf
+        self._stalled_rounds = 0
+
+    def start_again(self) -> None:
+        """Give a search time to bring something out, but go straight on with it if nothing has changed."""
         self._stalled_rounds = 0
 
     def gives_up(self, pairs: Ritz) -> bool:

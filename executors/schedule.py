@@ -42,6 +42,11 @@ class Filter(NamedTuple):
         depth = np.maximum(self.cutoff - np.asarray(values), 0) / (self.upper - self.cutoff)
         return np.asarray(2 * np.arcsinh(np.sqrt(depth)))
 
+    def growth(self, values: Array) -> Array:
+        """The logarithm of the growth over all steps, up to a constant."""
+        exponents = self.degree * self.rate(values)
+        return np.asarray(np.logaddexp(exponents, -exponents))
+
     def stages(self) -> list[Filter]:
         """This filter, and after a sharp one a short, blunt one.
 
@@ -59,37 +64,85 @@ class Ritz(NamedTuple):
     def part(self, start: int, stop: int | None = None) -> Ritz:
         return Ritz(self.values[start:stop], self.residuals[start:stop])
 
+    def gaps(self) -> Array:
+        """How far the block surely reaches beyond each value: a stray column's value says little."""
+        return np.asarray(np.maximum((self.values - 3 * self.residuals).max() - self.values, 0))
+
     def joined(self, other: Ritz) -> Ritz:
         return Ritz(np.r_[self.values, other.values], np.r_[self.residuals, other.residuals])
 
 
-def residual_targets(values: Array, tolerance: float, least: float) -> Array:
-    """The residuals at which each Ritz value is within the tolerance of the eigenvalue of its own rank.
+class Goal(NamedTuple):
+    """What it takes for each Ritz value to be within the tolerance of the eigenvalue of its own rank.
 
-    A residual only shows that some eigenvalue is near. Where the gap to the block's end is several
-    residuals wide, the error is about residual² / gap; where not, it can be twice the residual. A value
-    below the tolerance is safe, since no eigenvalue is negative.
+    A residual only shows that some eigenvalue is near. A value below the tolerance is safe all the same,
+    since no eigenvalue is negative.
     """
-    gaps = values[-1] - values
-    by_gap = np.maximum(np.minimum(np.sqrt(tolerance * gaps / 4), gaps / 5), max(tolerance / 6, least / 2))
-    return np.where(values <= tolerance, _MARGIN * tolerance, np.minimum(by_gap, _MARGIN * tolerance))
+
+    tolerance: float
+    least_residual: float  # that the format can be expected to reach
+    nodes: int
+
+    def in_cluster(self, active: Ritz) -> Array:
+        """Which values the block's end does not clear: there may be any number like them outside it."""
+        return np.asarray((active.gaps() < 2 * self.tolerance) & (active.values > self.tolerance))
+
+    def residual_targets(self, active: Ritz) -> Array:
+        """Where the gap to the block's end is several residuals wide, the error is about residual² / gap."""
+        values, gaps, loosest = active.values, active.gaps(), _MARGIN * self.tolerance
+        by_gap = np.minimum(np.sqrt(self.tolerance * gaps / 4), gaps / 5)
+        targets = np.where(self.in_cluster(active), self.hidden_residual, by_gap)
+        return np.where(
+            values <= self.tolerance, loosest, np.minimum(np.maximum(targets, self.least_residual), loosest)
+        )
+
+    @property
+    def hidden_residual(self) -> float:
+        """What one eigenvalue, a tolerance below a cluster, adds to the residual of a random vector in it."""
+        return self.tolerance / (2 * math.sqrt(self.nodes))
 
 
 class Schedule:
+    """`filters` are those to apply before the next Rayleigh-Ritz step."""
+
     def __init__(self, upper: float, epsilon: float) -> None:
         self._upper = upper * _UPPER_PADDING
         self._epsilon = epsilon
-        self.filter = Filter(0.0, upper / 2, upper, _FIRST_DEGREE, _FIRST_DEGREE)
+        self._filter = Filter(0.0, upper / 2, upper, _FIRST_DEGREE, _FIRST_DEGREE)
+        self.filters = [self._filter]
         self.inside_cluster = False  # whether a wider block is likely to pay
+        self._history: list[Filter] = []
         self._longest = _FIRST_DEGREE
         self._last_residual = math.inf
+
+    def search(self, suspects: Ritz, anchor: float, locked: Ritz, goal: Goal) -> bool:
+        """Plan to look below a cluster that has converged; False once nothing can be hiding there.
+
+        Small residuals rule out a lower eigenvalue only after the filters have magnified it enough to show.
+        """
+        self._history += self.filters
+        values = suspects.values
+        magnified = sum(past.growth(values - goal.tolerance) - past.growth(values) for past in self._history)
+        missing = float((np.log(np.maximum(suspects.residuals / goal.hidden_residual, 1)) - magnified).max(initial=0))
+        if missing <= 0:
+            return False
+        top = float(values[-1])
+        shape = self._shape(anchor, top + goal.tolerance / 4, top, locked)
+        needed = (missing + 1) / float(shape.rate(top - goal.tolerance) - shape.rate(top))
+        # What is hiding may lie much lower and grow much faster, so the degree still rises by steps.
+        degree = math.ceil(min(needed, _DEGREE_GROWTH * self._longest, _MAX_DEGREE))
+        self._longest = max(self._longest, degree)
+        # The last ordinary filter then clears away the rounding errors of the sharp one.
+        self.filters = [shape._replace(degree=degree), *self._filter.stages() * (self._filter.cutoff > top)]
+        self._last_residual, self.inside_cluster = math.inf, False
+        return True
 
     def advance(self, active: Ritz, targets: Array, locked: Ritz, noise: float) -> None:
         """Choose the next filter. `targets` has one entry for each active pair that is wanted."""
         wanted = active.part(0, len(targets))
         top = float(wanted.values[-1])
         cutoff = top + max(self._gap(active, wanted), float(targets[-1]))
-        shape = Filter(min(float(active.values[0]), cutoff), cutoff, max(self._upper, cutoff * 1.05), 0, 0)
+        shape = self._shape(float(active.values[0]), cutoff, top, locked)
         rates = shape.rate(wanted.values)
 
         # A Chebyshev polynomial grows as cosh, which starts a factor of two behind the exponential.
@@ -102,16 +155,26 @@ class Schedule:
             # Columns that shrink lose bits, which must not be the ones about to be gained.
             limit = min(limit, math.log(max(wanted.residuals.max() / noise, 10)) / rates[0])
         limit = max(1, min(limit, _DEGREE_GROWTH * self._longest, _MAX_DEGREE))
-        rounds = math.ceil(steps_to_go / limit)
-        degree = math.ceil(steps_to_go if rounds == 1 else limit)
+        degree = math.ceil(min(steps_to_go, limit))
 
-        # What is left of a locked vector grows faster still, and is projected out before it matters.
-        excess = np.maximum(shape.rate(locked.values) - rates[-1], 1e-9)
-        deflate_every = max(1, int((np.log(np.maximum(self._headroom(locked, cutoff) / 10, 10)) / excess).min()))
-        self.filter = shape._replace(degree=degree, deflate_every=deflate_every)
+        self._history += self.filters
+        self._filter = shape._replace(degree=degree)
+        self.filters = self._filter.stages()
         self._longest = max(self._longest, degree)
         self._last_residual = float(wanted.residuals.max())
-        self.inside_cluster = steps_to_go > _SLOW_STEPS and cutoff - top < _CLUSTER_WIDTH * top
+        # Spare values that all agree are one repeated eigenvalue, and more copies of it would not help.
+        spare_differ = (
+            active.values[-1] - active.values[len(targets) :].min(initial=math.inf) > wanted.residuals[-1] / 10
+        )
+        self.inside_cluster = bool(spare_differ) and steps_to_go > _SLOW_STEPS and cutoff - top < _CLUSTER_WIDTH * top
+
+    def _shape(self, anchor: float, cutoff: float, top: float, locked: Ritz) -> Filter:
+        """A filter, but for its degree, for wanted values up to `top`."""
+        shape = Filter(anchor, cutoff, max(self._upper, cutoff * 1.05), 0, 0)
+        # What is left of a locked vector grows faster than they do, and is projected out before it matters.
+        excess = np.maximum(shape.rate(locked.values) - shape.rate(top), 1e-9)
+        steps = np.log(np.maximum(self._headroom(locked, cutoff) / 10, 10)) / excess
+        return shape._replace(deflate_every=max(1, int(steps.min())))
 
     def _headroom(self, pairs: Ritz, cutoff: float) -> Array:
         """1 / the share of each pair's true eigenvector that is left in vectors orthogonal to the pair."""
@@ -125,7 +188,9 @@ class Schedule:
         gap and nothing converges. So a wider gap is kept while it works, and otherwise narrowed by steps.
         """
         top = float(wanted.values[-1])
-        spread, old_gap = float(active.values[-1]) - top, self.filter.cutoff - top
-        promised = float(self.filter.rate(top)) * self.filter.degree - math.log(2)
+        spread, old_gap = float(active.values[-1]) - top, self._filter.cutoff - top
+        if old_gap <= 0:
+            old_gap = self._upper - top
+        promised = float(self._filter.rate(top)) * self._filter.degree - math.log(2)
         worked = wanted.residuals.max() < self._last_residual * math.exp(-0.6 * promised) < math.inf
         return old_gap if worked and old_gap > 3 * spread else max(spread, old_gap / _GAP_SHRINK)

@@ -54,7 +54,9 @@ def heat_coefficients(space: Workspace, scales: Array, lmax: float) -> Array:
     # Rounding moves the eigenvalues by a small share of epsilon * lmax, and the scale multiplies that.
     largest = min(64 * space.precision.default_tolerance / space.precision.epsilon, _MAX_SCALED_LMAX) / lmax
     if scales.max() > largest:
-        raise ValueError(f"on this graph {space.format} is accurate for scales up to {largest:.3g}, not {scales.max():g}")
+        raise ValueError(
+            f"on this graph {space.format} is accurate for scales up to {largest:.3g}, not {scales.max():g}"
+        )
     tolerance = space.precision.least_tolerance / 10
     half_widths = scales[:, None] * lmax / 2
     # The terms fall off like a Gaussian of variance s * lmax / 2, or faster.

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support import REAL_DEVICES, TOLERANCE, adjacency_of, assert_eigenpairs, with_weights
+from support import REAL_DEVICES, TOLERANCE, adjacency_of, assert_eigenpairs, dense_laplacian, with_weights
 
 from smgp.executors import ConvergenceError, SoftwareExecutor, eigen
 from smgp.executors.subspace import Subspace
@@ -115,6 +115,18 @@ HARD_GRAPHS = {
 def test_hard_graphs(executor, name, normalized):
     graph, k = HARD_GRAPHS[name]
     assert_eigenpairs(executor, graph, k, normalized=normalized)
+
+
+@pytest.mark.parametrize(("n", "depth"), [(800, 1.5), (800, 10), (5000, 3), (20_000, 100)])
+def test_one_eigenvalue_just_below_a_great_many(executor, n, depth):
+    """A star has the eigenvalue 1 nearly n times; a light loop on a leaf lowers one by `depth` tolerances."""
+    tolerance = max(TOLERANCE[executor.format], 1e-5)
+    loop = depth * tolerance
+    star = adjacency_of(nx.star_graph(n - 1)) + sp.coo_array(([loop], ([1], [1])), shape=(n, n))
+    # The vectors that are constant on the other leaves span a weighted path with the same low spectrum.
+    lumped = sp.csr_array([[loop, 1, 0], [1, 0, n - 2], [0, n - 2, 0]])
+    expected = np.linalg.eigvalsh(dense_laplacian(lumped))[:2]
+    np.testing.assert_allclose(executor.eigenpairs(star, 2, tol=tolerance).values, expected, rtol=0, atol=tolerance)
 
 
 def test_the_block_widens_past_a_tight_cluster(monkeypatch):

@@ -68,7 +68,12 @@ def test_files_as_people_save_them(load, text):
 
 
 @pytest.mark.parametrize(
-    "text", [",0,1\n0,1,2\n1,2,30\n2,30,1\n", "from,to,created_at\n1,2,99\n2,30,98\n30,1,97\n", "1 2 knows\n2 30 likes\n30 1 knows\n"]
+    "text",
+    [
+        ",0,1\n0,1,2\n1,2,30\n2,30,1\n",
+        "from,to,created_at\n1,2,99\n2,30,98\n30,1,97\n",
+        "1 2 knows\n2 30 likes\n30 1 knows\n",
+    ],
 )
 def test_a_third_column_that_is_no_weight(load, text):
     assert edges_of(load(text)) == PLAIN

@@ -26,7 +26,9 @@ def read_graph(path: str | os.PathLike[str], header: bool | None = None, text_id
             return _read_npz(file)
         with closing(numbered_lines(file)) as blocks:
             first = list(itertools.islice(blocks, 1))
-            banner = next((line.strip() for lines in first for line in lines.text[:100].to_pylist() if line.strip()), "")
+            banner = next(
+                (line.strip() for lines in first for line in lines.text[:100].to_pylist() if line.strip()), ""
+            )
             content = with_content(itertools.chain(first, blocks))
             if banner.lower().startswith(BANNER):
                 return read_matrix_market(banner, content)

@@ -134,7 +134,11 @@ def _columns(header: Row, rows: list[Row]) -> tuple[int, int, int | None]:
     if not names[0] and [row[0] for row in rows] == header[1:]:
         raise ValueError("this is an adjacency matrix; save it as an edge list, or with scipy.sparse.save_npz")
     named_ends = _named_ends(header)
-    free = [i for i, name in enumerate(names) if i not in named_ends and (i or len(names) < 3 or not _ROW_NUMBER.fullmatch(name))]
+    free = [
+        i
+        for i, name in enumerate(names)
+        if i not in named_ends and (i or len(names) < 3 or not _ROW_NUMBER.fullmatch(name))
+    ]
     weight = next((i for i in free if _WEIGHT.fullmatch(names[i]) and len(names) > 2), None)
     others = [i for i in free if i != weight]
     if not named_ends and not 2 <= len(others) <= 3:
