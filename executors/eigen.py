@@ -128,12 +128,13 @@ class _Solver:
                 converged=len(locked.values) + int(converged.sum()), residual=residuals.max() * self.laplacian.unit
             )
 
-            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted))):
+            degree = sum(stage.degree for stage in schedule.filters)
+            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted)), degree):
                 suspects = Ritz(values[in_cluster], residuals[in_cluster])
                 finished = subspace.width == room or residuals.max() > self.tolerance
                 if finished or not schedule.search(suspects, float(values[0]), locked, goal):
                     break
-                watch.start_again()
+                watch.forgive()
                 continue
             if count := int(np.argmin(converged & ~in_cluster & (residuals <= _LOCK_SHARE * self.tolerance))):
                 subspace.lock(count)
@@ -156,16 +157,22 @@ class _StallWatch:
     def __init__(self, tolerance: float) -> None:
         self._tolerance = tolerance
         self._least_residual = self._least_sum = math.inf
+        self._longest = self._stalled_rounds = 0
+
+    def forgive(self) -> None:
+        """Give a search time to bring something out."""
         self._stalled_rounds = 0
 
-    def start_again(self) -> None:
-        """Give a search time to bring something out, but go straight on with it if nothing has changed."""
-        self._stalled_rounds = 0
-
-    def gives_up(self, pairs: Ritz) -> bool:
+    def gives_up(self, pairs: Ritz, degree: int) -> bool:
         residual, total = float(pairs.residuals.max()), float(pairs.values.sum())
         improved = residual < 0.8 * self._least_residual or total < self._least_sum - self._tolerance / 2
-        self._stalled_rounds = 0 if improved else self._stalled_rounds + 1
-        self._least_residual, self._least_sum = (min(self._least_residual, residual), min(self._least_sum, total))
-        # Well within the tolerance, longer filters would only add rounding errors.
-        return self._stalled_rounds >= (1 if residual <= self._tolerance / 3 else _MAX_STALLED_ROUNDS)
+        self._least_residual = min(self._least_residual, residual)
+        self._least_sum = min(self._least_sum, total)
+        # While the filters still grow, they may just have been too short.
+        if improved or degree > 2 * self._longest:
+            self._stalled_rounds = 0
+        else:
+            self._stalled_rounds += 1
+        self._longest = max(self._longest, degree)
+        # Well within the tolerance, though, longer ones would only add rounding errors.
+        return (not improved and residual <= self._tolerance / 3) or self._stalled_rounds >= _MAX_STALLED_ROUNDS

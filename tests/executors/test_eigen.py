@@ -8,6 +8,7 @@ from support import REAL_DEVICES, TOLERANCE, adjacency_of, assert_eigenpairs, de
 
 from smgp.executors import ConvergenceError, SoftwareExecutor, eigen
 from smgp.executors.subspace import Subspace
+from smgp.executors.workspace import PRECISION
 
 
 def path_spectrum(n):
@@ -58,6 +59,14 @@ def test_running_out_of_rounds_is_an_error(monkeypatch):
     with pytest.raises(ConvergenceError, match="above tol=1e-08") as caught:
         SoftwareExecutor().eigenpairs(adjacency_of(nx.path_graph(500)), 4)
     assert caught.value.partial.vectors.shape == (500, 4)
+
+
+def test_rounding_noise_ends_a_solve_promptly(monkeypatch):
+    executor = SoftwareExecutor()
+    monkeypatch.setitem(PRECISION, "float64", PRECISION["float64"]._replace(least_tolerance=1e-20))
+    with pytest.raises(ConvergenceError, match="stopped falling"):
+        executor.eigenpairs(adjacency_of(nx.path_graph(60)), 4, tol=1e-17)
+    assert executor.stats.host["sparse_step"] < 2000
 
 
 def test_solving_twice_gives_identical_vectors(executor):
