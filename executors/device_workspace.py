@@ -110,8 +110,8 @@ class DeviceWorkspace(Workspace):
     def scale_columns(self, out: DeviceBlock, x: DeviceBlock, scale: DeviceBlock) -> None:
         self.run(Op.SCALE_COLUMNS, x.exponent + scale.exponent - out.exponent, x=x, scale=scale, out=out)
 
-    def column_norms(self, x: DeviceBlock) -> Array:
-        norms = self.zeros(1, x.view.cols, math.ldexp(math.sqrt(x.view.rows), 31 - x.exponent))
+    def column_norms(self, x: DeviceBlock, bound: float) -> Array:
+        norms = self.zeros(1, x.view.cols, bound)
         self.run(Op.COLUMN_NORMS, x.exponent - norms.exponent, x=x, out=norms)
         values = np.asarray(self.download(norms)[0], np.float64)
         self.free(norms)
@@ -131,11 +131,14 @@ class DeviceWorkspace(Workspace):
             self._addresses.remove(block.address)
             self._mapper.free(block.address)
 
-    def forgive_clamping(self) -> None:
-        if self.format.is_fixed:
-            self._flush()
-            self.hal.wait_done()
-            self.hal.ack_irq(Irq.CLAMPED)
+    def forgive_clamping(self) -> bool:
+        if not self.format.is_fixed:
+            return False
+        self._flush()
+        self.hal.wait_done()
+        clamped = self.hal.poll_status().clamped
+        self.hal.ack_irq(Irq.CLAMPED)
+        return clamped
 
     def close(self) -> None:
         while self._addresses:

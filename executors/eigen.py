@@ -116,14 +116,13 @@ class _Solver:
                 subspace.widen(min(room, widest, padded(2 * subspace.width)))
                 schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
                 schedule.filters = []
-            for stage in schedule.filters if subspace.width < room else ():
-                subspace.apply(stage, self._count_step)
+            if subspace.width < room:
+                schedule.filters = [subspace.apply(stage, self._count_step) for stage in schedule.filters]
             active = subspace.rayleigh_ritz(self.tolerance)
             values, residuals = active.part(0, wanted)
-            targets = goal.residual_targets(active)[:wanted]
-            # Columns that were never filtered would pass for a gap.
-            converged = (residuals <= targets) & (bool(schedule.filters) or subspace.width == room)
-            in_cluster = goal.in_cluster(active)[:wanted]
+            gaps = schedule.gaps(active)[:wanted]
+            targets, in_cluster = goal.residual_targets(values, gaps), goal.in_cluster(values, gaps)
+            converged = residuals <= targets
             self.progress = self.progress._replace(
                 converged=len(locked.values) + int(converged.sum()), residual=residuals.max() * self.laplacian.unit
             )

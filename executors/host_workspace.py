@@ -73,6 +73,6 @@ class HostWorkspace(Workspace):
         self.stats.host["scale_columns"] += 1
         np.multiply(x, scale, out=out)
 
-    def column_norms(self, x: Array) -> Array:
+    def column_norms(self, x: Array, bound: float) -> Array:
         self.stats.host["column_norms"] += 1
         return np.asarray(np.sqrt(np.einsum("ij,ij->j", x, x)))

@@ -64,10 +64,6 @@ class Ritz(NamedTuple):
     def part(self, start: int, stop: int | None = None) -> Ritz:
         return Ritz(self.values[start:stop], self.residuals[start:stop])
 
-    def gaps(self) -> Array:
-        """How far the block surely reaches beyond each value: a stray column's value says little."""
-        return np.asarray(np.maximum((self.values - 3 * self.residuals).max() - self.values, 0))
-
     def joined(self, other: Ritz) -> Ritz:
         return Ritz(np.r_[self.values, other.values], np.r_[self.residuals, other.residuals])
 
@@ -83,15 +79,15 @@ class Goal(NamedTuple):
     least_residual: float  # that the format can be expected to reach
     nodes: int
 
-    def in_cluster(self, active: Ritz) -> Array:
+    def in_cluster(self, values: Array, gaps: Array) -> Array:
         """Which values the block's end does not clear: there may be any number like them outside it."""
-        return np.asarray((active.gaps() < 2 * self.tolerance) & (active.values > self.tolerance))
+        return np.asarray((gaps < 2 * self.tolerance) & (values > self.tolerance))
 
-    def residual_targets(self, active: Ritz) -> Array:
+    def residual_targets(self, values: Array, gaps: Array) -> Array:
         """Where the gap to the block's end is several residuals wide, the error is about residual² / gap."""
-        values, gaps, loosest = active.values, active.gaps(), _MARGIN * self.tolerance
+        loosest = _MARGIN * self.tolerance
         by_gap = np.minimum(np.sqrt(self.tolerance * gaps / 4), gaps / 5)
-        targets = np.where(self.in_cluster(active), self.hidden_residual, by_gap)
+        targets = np.where(self.in_cluster(values, gaps), self.hidden_residual, by_gap)
         return np.where(
             values <= self.tolerance, loosest, np.minimum(np.maximum(targets, self.least_residual), loosest)
         )
@@ -114,6 +110,14 @@ class Schedule:
         self._history: list[Filter] = []
         self._longest = _FIRST_DEGREE
         self._last_residual = math.inf
+
+    def gaps(self, active: Ritz) -> Array:
+        """How far the block surely reaches beyond each value.
+
+        A column that is far from converged, or that the filter did not favour, is a stray and shows nothing.
+        """
+        reach = min((active.values - 3 * active.residuals).max(), self._filter.cutoff) if self.filters else 0
+        return np.asarray(np.maximum(reach - active.values, 0))
 
     def search(self, suspects: Ritz, anchor: float, locked: Ritz, goal: Goal) -> bool:
         """Plan to look below a cluster that has converged; False once nothing can be hiding there.

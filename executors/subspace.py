@@ -69,25 +69,22 @@ class Subspace:
         self._locked_count += count
         self._repack(count, self.width - count)
 
-    def apply(self, filter: Filter, on_step: Callable[[], None]) -> None:
-        """Multiply by a Chebyshev polynomial that is 1 at the anchor and small from the cutoff upwards."""
-        centre, radius = (filter.upper + filter.cutoff) / 2, (filter.upper - filter.cutoff) / 2
-        # T_(j-1) / T_j at the anchor: dividing by T_j at each step keeps the columns near unit length.
-        first_ratio = radius / (filter.anchor - centre)
-        ratio = first_ratio
-        overlap = self._new_overlap()
-        for degree in range(filter.degree):
-            alpha, gamma = first_ratio / radius, 0.0
-            if degree:
-                next_ratio = 1 / (2 / first_ratio - ratio)
-                alpha, gamma, ratio = 2 * next_ratio / radius, -ratio * next_ratio, next_ratio
-                if degree % filter.deflate_every == 0:
-                    self._deflate(self._x, overlap)
-                    self._deflate(self._spare, overlap)
-            self._space.step(self._laplacian, self._spare, alpha, -alpha * centre, self._x, gamma)
-            self._swap()
-            on_step()
-        self._space.free(overlap)
+    def apply(self, filter: Filter, on_step: Callable[[], None]) -> Filter:
+        """Filter the active columns. Returns the filter used: a shorter one, if fixed point needed that."""
+        space = self._space
+        if not space.format.is_fixed:
+            self._recur(filter, on_step)
+            return filter
+        # An eigenvalue below the anchor outgrows the bound, and clamping would wipe out all trace of it.
+        saved = self._new_block(self.width)
+        space.axpby(saved, 1.0, self._x)
+        self._recur(filter, on_step)
+        while space.forgive_clamping() and filter.degree > 1:
+            filter = filter._replace(degree=filter.degree // 2)
+            space.axpby(self._x, 1.0, saved)
+            self._recur(filter, on_step)
+        space.free(saved)
+        return filter
 
     def rayleigh_ritz(self, tolerance: float) -> Ritz:
         """Turn the active columns into Ritz vectors.
@@ -134,6 +131,26 @@ class Subspace:
         residuals = self._residuals(vectors, self._locked, values[order])
         return values[order], space.download(vectors), residuals
 
+    def _recur(self, filter: Filter, on_step: Callable[[], None]) -> None:
+        """Multiply by a Chebyshev polynomial that is 1 at the anchor and small from the cutoff upwards."""
+        centre, radius = (filter.upper + filter.cutoff) / 2, (filter.upper - filter.cutoff) / 2
+        # T_(j-1) / T_j at the anchor: dividing by T_j at each step keeps the columns near unit length.
+        first_ratio = radius / (filter.anchor - centre)
+        ratio = first_ratio
+        overlap = self._new_overlap()
+        for degree in range(filter.degree):
+            alpha, gamma = first_ratio / radius, 0.0
+            if degree:
+                next_ratio = 1 / (2 / first_ratio - ratio)
+                alpha, gamma, ratio = 2 * next_ratio / radius, -ratio * next_ratio, next_ratio
+                if degree % filter.deflate_every == 0:
+                    self._deflate(self._x, overlap)
+                    self._deflate(self._spare, overlap)
+            self._space.step(self._laplacian, self._spare, alpha, -alpha * centre, self._x, gamma)
+            self._swap()
+            on_step()
+        self._space.free(overlap)
+
     def _project(self) -> tuple[Array, Array]:
         """XᵀX and XᵀLX, once X is orthogonal to the locked vectors and each column has a usable length."""
         space, size, width = self._space, padded(self.width), self.width
@@ -160,7 +177,7 @@ class Subspace:
         for _ in range(_MAX_PASSES):
             # So far the block is only a guess. What follows must be exact for its verdict to count.
             self._space.forgive_clamping()
-            norms = self._space.column_norms(self._x)[: self.width]
+            norms = self._space.column_norms(self._x, 4 * self._bound * math.sqrt(self._rows))[: self.width]
             dead = np.flatnonzero(~(np.isfinite(norms) & (norms > 4 * self.noise + _SHORTEST)))
             if not len(dead):
                 break
@@ -185,7 +202,7 @@ class Subspace:
     def _residuals(self, vectors: Block, scratch: Block, values: Array) -> Array:
         self._scale_columns(scratch, vectors, values)
         self._space.step(self._laplacian, scratch, 1.0, 0.0, vectors, -1.0)
-        return self._space.column_norms(scratch)[: len(values)]
+        return self._space.column_norms(scratch, 2.0)[: len(values)]
 
     def _scale_columns(self, out: Block, x: Block, factors: Array) -> None:
         row = np.zeros((1, x.shape[1]))

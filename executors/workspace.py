@@ -105,7 +105,7 @@ class Workspace(ABC):
     def scale_columns(self, out: Block, x: Block, scale: Block) -> None: ...
 
     @abstractmethod
-    def column_norms(self, x: Block) -> Array: ...
+    def column_norms(self, x: Block, bound: float) -> Array: ...
 
     def resolution(self, block: Block) -> float:
         """The absolute size of a block's last bit; 0 in floats."""
@@ -114,8 +114,9 @@ class Workspace(ABC):
     def free(self, *blocks: Block) -> None:  # noqa: B027
         """Give up whole blocks before the workspace closes."""
 
-    def forgive_clamping(self) -> None:  # noqa: B027
-        """Forget clamping so far, for work whose result is only a guess that is checked later."""
+    def forgive_clamping(self) -> bool:
+        """Whether work so far has clamped, which is then forgotten: for work that is checked or redone."""
+        return False
 
     def close(self) -> None:  # noqa: B027
         pass

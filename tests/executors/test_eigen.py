@@ -126,7 +126,7 @@ def test_hard_graphs(executor, name, normalized):
     assert_eigenpairs(executor, graph, k, normalized=normalized)
 
 
-@pytest.mark.parametrize(("n", "depth"), [(800, 1.5), (800, 10), (5000, 3), (20_000, 100)])
+@pytest.mark.parametrize(("n", "depth"), [(300, 300), (800, 1.5), (800, 10), (2000, 1.5), (5000, 3), (20_000, 100)])
 def test_one_eigenvalue_just_below_a_great_many(executor, n, depth):
     """A star has the eigenvalue 1 nearly n times; a light loop on a leaf lowers one by `depth` tolerances."""
     tolerance = max(TOLERANCE[executor.format], 1e-5)
