@@ -1,7 +1,6 @@
 import networkx as nx
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from scipy.linalg import expm
 from support import TOLERANCE, adjacency_of, dense_laplacian
 
@@ -109,9 +108,8 @@ def test_clustering_finds_planted_communities(executor):
 
 
 def test_clustering_separates_components():
-    assert methods(sp.block_diag([np.ones((3, 3)), [[0]], np.ones((2, 2))])).spectral_clustering(3).tolist() == [
-        0, 0, 0, 1, 2, 2,
-    ]  # fmt: skip
+    graph = nx.disjoint_union_all(map(nx.complete_graph, (3, 1, 2)))
+    assert methods(graph).spectral_clustering(3).tolist() == [0, 0, 0, 1, 2, 2]
 
 
 def test_the_embedding_of_a_cycle_is_a_circle():

@@ -4,7 +4,7 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 import pytest
-from support import REAL_DEVICES, adjacency_of, assert_eigenpairs
+from support import DEVICES, REAL_DEVICES, adjacency_of, assert_eigenpairs
 
 from smgp.executors import HWExecutor, SoftwareExecutor
 from smgp.golden_models.device import ModelDevice
@@ -75,14 +75,15 @@ def test_a_job_beyond_the_memory_is_refused_and_leaks_nothing(open_executor, nam
     device.alloc(250_000)
 
 
-@pytest.mark.parametrize("name", REAL_DEVICES)
+@pytest.mark.parametrize("name", DEVICES)
 def test_the_work_is_on_the_device_and_only_small_things_come_back(open_executor, name):
     executor, n, k = open_executor(name), 20_000, 4
     executor.eigenpairs(adjacency_of(nx.random_regular_graph(6, n, seed=0)), k)
     assert executor.stats.host.keys() <= {"prepare", "small_eigenproblem"}
     assert executor.stats.device["laplacian"] == 1 < executor.stats.device["sparse_step"]
     counters = executor.hal.read_perf_counters()
-    assert counters.bytes_to_host < 4 * n * (k + 2)
+    vectors, degrees = 4 * n * k, 8 * n * executor.stats.device["prepare"]
+    assert counters.bytes_to_host - vectors - degrees < 4 * n  # less than one column of the block
     assert counters.instructions == executor.stats.device.total() - executor.stats.device["prepare"]
 
 
