@@ -1,1 +1,1 @@
-"""The names under which the integration guide imports the HAL, the mapper and the executor."""
+"""Other names for the HAL, the mapper and the executors, as programs written for a card import them."""
