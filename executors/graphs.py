@@ -43,9 +43,8 @@ class GraphFacts:
         """Orthonormal, non-negative null vectors of the Laplacian, one for each of the largest components."""
         n = len(self.degrees)
         masses = self.degrees if normalized else np.ones(n)
-        if self.roots is None and n > 1:
+        if (roots := self.roots) is None:
             return np.asarray(np.sqrt(masses / float(masses.sum(dtype=np.float64)))[:, None])
-        roots = np.zeros(n, np.intp) if self.roots is None else self.roots
         masses = np.where(masses > 0, masses, 1)
         column_of = np.full(n, -1)
         column_of[self.largest_components[:count]] = np.arange(count)
@@ -68,8 +67,8 @@ def as_adjacency(matrix: Any) -> sp.csr_array:
     return sp.csr_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix)
 
 
-def check_adjacency(adjacency: sp.csr_array) -> None:
-    """Raise ValueError for a damaged matrix, or naming the first weight that no edge can have."""
+def checked_weights(adjacency: sp.csr_array) -> sp.csr_array:
+    """A float64 copy with repeated entries added up; ValueError for damage or a weight that no edge can have."""
     try:
         sp.csr_array(adjacency).check_format()
     except ValueError as error:
@@ -78,6 +77,9 @@ def check_adjacency(adjacency: sp.csr_array) -> None:
         row = np.searchsorted(adjacency.indptr, entry, side="right") - 1
         place = f"row {row}, column {adjacency.indices[entry]}"
         raise ValueError(f"{weight_problem(adjacency.data[entry])} at {place} of the adjacency matrix")
+    weights = adjacency.astype(np.float64)
+    weights.sum_duplicates()
+    return weights
 
 
 def weight_problem(weight: float) -> str:
@@ -88,9 +90,7 @@ def weight_problem(weight: float) -> str:
 
 def undirected(adjacency: sp.csr_array) -> sp.csr_array:
     """max(A, Aᵀ) in float64, with sorted rows and no stored zeros."""
-    check_adjacency(adjacency)
-    weights = adjacency.astype(np.float64)
-    weights.sum_duplicates()
+    weights = checked_weights(adjacency)
     weights = weights.maximum(weights.T)
     weights.eliminate_zeros()
     return weights

@@ -17,7 +17,7 @@ from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.core.tables import EdgeTable, NodeTable
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
-from smgp.executors.graphs import as_adjacency, check_adjacency, entry_rows, weight_problem
+from smgp.executors.graphs import as_adjacency, checked_weights, entry_rows, weight_problem
 from smgp.hal.formats import Array
 
 _EDGE_KEY = re.compile(r"e(0|[1-9][0-9]*)")
@@ -203,9 +203,7 @@ class SpectralMemoryGraph:
     def _edges(self) -> EdgeTable:
         if self._matrix is None:
             return EdgeTable()
-        check_adjacency(self._matrix)
-        matrix = self._matrix.astype(np.float64)
-        matrix.sum_duplicates()
+        matrix = checked_weights(self._matrix)
         return EdgeTable(entry_rows(matrix), matrix.indices, matrix.data)
 
     def _change(self) -> EdgeTable:

@@ -9,10 +9,9 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import scipy.sparse as sp
 
-from smgp.executors.graphs import as_adjacency, check_adjacency, entry_rows
+from smgp.executors.graphs import as_adjacency, checked_weights, entry_rows
 from smgp.files.edge_list import read_edge_list
 from smgp.files.lines import Edges, numbered_lines, with_content
 from smgp.files.matrix_market import BANNER, read_matrix_market
@@ -47,8 +46,5 @@ def _read_npz(file: Path) -> Edges:
             matrix.check_format()  # SciPy's conversions trust the indices
     except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
         raise ValueError("it is cut off or damaged, or was not written by scipy.sparse.save_npz") from None
-    adjacency = as_adjacency(matrix)
-    check_adjacency(adjacency)
-    adjacency = adjacency.astype(np.float64)
-    adjacency.sum_duplicates()
+    adjacency = checked_weights(as_adjacency(matrix))
     return Edges(range(adjacency.shape[0]), entry_rows(adjacency), adjacency.indices, adjacency.data)
