@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # The install links to each source file, so it is made again when a folder gains or loses one.
-SOURCE_FOLDERS := $(shell find src/smgp hal golden_models executors -type d -not -name __pycache__)
+SOURCE_FOLDERS := $(shell find src/smgp hal golden_models rtl sim executors -type d -not -name __pycache__)
 
 .PHONY: demo test lint docs system-packages
 

@@ -33,6 +33,7 @@ class DeviceInfo:
     memory_bytes: int
     clock_mhz: int = 0
     ops: tuple[Op, ...] = tuple(Op)
+    lanes: int = 0  # multipliers, on the card
 
     def supports(self, op: Op, format: Format) -> bool:
         return op in self.ops and (format in self.formats or format is Format.INDEX)
@@ -90,6 +91,7 @@ class Counters:
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     peak_memory_bytes: int = 0
+    stalls: int = 0  # cycles
 
 
 class PreparedGraph(NamedTuple):
@@ -193,13 +195,14 @@ class Device(ABC):
 
     def wait(self, fence: int | None = None, timeout: float | None = None) -> Status:
         """Block until `fence` (by default the last) has finished; raise the first fault if there is one."""
+        self._require_open()
         if fence is None:
             fence = self._last_fence
         elif not 0 <= fence <= self._last_fence:
             raise ValueError(f"fence {fence} was never issued; the last is {self._last_fence}")
         elif any(fence in fences for fences in self._discarded):
             raise DeviceError(f"the work of fence {fence} was discarded by a reset")
-        status = self.poll()
+        status = self._poll()
 
         def settled() -> bool:
             nonlocal status
@@ -208,8 +211,7 @@ class Device(ABC):
             return status.completed >= fence or status.fault is not None
 
         self._await(settled, lambda: f"{status.waiting_for}", timeout)
-        if status.fault is not None:
-            raise DeviceFaultError(f"{self.info.name}: {status.fault}; reset the device to go on")
+        self._raise_fault(status)
         return status
 
     def ack_irq(self, irq: int) -> None:
@@ -252,6 +254,10 @@ class Device(ABC):
                 raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
             if elapsed > _SPIN_SECONDS:
                 time.sleep(min(self.poll_interval, limit - elapsed))
+
+    def _raise_fault(self, status: Status) -> None:
+        if status.fault is not None:
+            raise DeviceFaultError(f"{self.info.name}: {status.fault}; reset the device to go on")
 
     def _register(self, handle: int, words: int) -> None:
         self._buffer_words[handle] = words

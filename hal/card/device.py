@@ -1,0 +1,227 @@
+"""The Device contract over the card's own protocol, for any link to a simulated card."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from smgp.hal.card import layout
+from smgp.hal.card.commands import execute_command, transfer_command
+from smgp.hal.card.heap import Heap
+from smgp.hal.card.layout import Counter, Fault, Kind, Register, State
+from smgp.hal.card.link import Link
+from smgp.hal.card.ring import RING_WORDS, Command, Ring
+from smgp.hal.device import Counters, Device, DeviceInfo, Status
+from smgp.hal.errors import DeviceError, DeviceFaultError, DeviceTimeoutError
+from smgp.hal.formats import WORD_BYTES, Array, Format
+from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Instruction, Irq, Op, View
+
+# Not at the start of a page, so that transfers cross pages wherever a driver's might.
+_STAGING = RING_WORDS + layout.HOST_BURST_BYTES // WORD_BYTES
+_NOTIFY = 1 << layout.NOTIFY_IRQ
+_CLEAR_ROW_WORDS = 2**30
+
+
+class CardDevice(Device):
+    """Waits are counted in the card's cycles, at its nominal clock.
+
+    A new buffer is cleared by the card when it is first used, unless that use writes all of it.
+    """
+
+    def __init__(self, info: DeviceInfo, link: Link) -> None:
+        super().__init__(info)
+        self._link = link
+        try:
+            _identify(link, info.name)
+        except BaseException:
+            link.close()
+            raise
+        self._ring = Ring(link)
+        self._line_words = link.read_register(Register.MEMORY_BITS) // 32
+        self._heap = Heap(info.memory_bytes // WORD_BYTES, self._line_words)
+        self._blocks: dict[int, range] = {}
+        self._uncleared: set[int] = set()
+        self._status = Status(0)
+        self._state = State(0)
+        self._timed_out = False
+        link.write_register(Register.IRQ_MASK, _NOTIFY | 1 << Irq.FAULT)
+
+    def poll(self) -> Status:
+        """Also lets `poll_interval` of the card's time pass, since nothing else would."""
+        self._require_open()
+        if self._ring.unfinished and not self._state:
+            self._link.run(min(self._cycles_in(self.poll_interval), self._link.slice_cycles))
+        return self._poll()
+
+    def counters(self) -> Counters:
+        self._require_open()
+        self._poll()
+        return replace(super().counters(), **{counter.name.lower(): self._read_counter(counter) for counter in Counter})
+
+    def _alloc(self, handle: int, words: int) -> None:
+        self._blocks[handle] = self._heap.take(words)
+        self._uncleared.add(handle)
+
+    def _free(self, handle: int) -> None:
+        # The next owner's commands come later in the same queue.
+        self._heap.give_back(self._blocks.pop(handle))
+        self._uncleared.discard(handle)
+
+    def _write(self, handle: int, offset: int, words: Array) -> None:
+        self._drain()
+        was_new = handle in self._uncleared
+        if len(words) == self._buffer_words[handle]:
+            self._uncleared.discard(handle)
+        try:
+            for piece in self._pieces(offset, len(words)):
+                self._link.write_host(_STAGING, words[piece])
+                self._transfer(Kind.TO_DEVICE, handle, offset + piece.start, piece.stop - piece.start)
+        except BaseException:
+            if was_new:
+                self._uncleared.add(handle)
+            raise
+
+    def _read(self, handle: int, offset: int, count: int) -> Array:
+        self._drain()
+        words = np.empty(count, np.uint32)
+        for piece in self._pieces(offset, count):
+            self._transfer(Kind.TO_HOST, handle, offset + piece.start, piece.stop - piece.start)
+            words[piece] = self._link.read_host(_STAGING, piece.stop - piece.start)
+        return words
+
+    def _pieces(self, offset: int, count: int) -> Iterator[slice]:
+        """Each fits the window. After the first they start at a line, which halves the card's work."""
+        room = (self._link.host_words - _STAGING) // self._line_words * self._line_words
+        is_long = count > RING_WORDS
+        start, stop = 0, (-offset % self._line_words if is_long else 0) or room
+        while start < count:
+            yield slice(start, min(stop, count))
+            start, stop = stop, stop + room
+
+    def _transfer(self, kind: Kind, handle: int, offset: int, count: int) -> None:
+        host_address = self._link.host_address + _STAGING * WORD_BYTES
+        words = transfer_command(kind, host_address, self._blocks[handle].start + offset, count)
+        self._ring.push([*self._clearing(handle), Command(words, f"a transfer of {count} words")])
+        self._drain()
+
+    def _drain(self) -> None:
+        self._await(self._has_stopped, lambda: f"{self._status.waiting_for}")
+        self._raise_fault(self._status)
+
+    def _has_stopped(self) -> bool:
+        return self._poll().done
+
+    def _submit(self, batch: Batch, fence: int) -> None:
+        commands = []
+        for instruction in batch.instructions:
+            op = instruction.op
+            descriptor = batch.descriptors[instruction.operand] if op and SIGNATURES[op].operands else None
+            for view in filter(None, descriptor.operands if descriptor else ()):
+                commands += self._clearing(view.handle)
+            commands.append(Command(self._encode(instruction, descriptor), str(instruction), is_instruction=True))
+        last = commands.pop() if commands else Command(self._encode(Instruction(Op.NOP), None), "an empty batch")
+        self._ring.push([*commands, last._replace(fence=fence)])
+
+    def _encode(self, instruction: Instruction, descriptor: Descriptor | None) -> Array:
+        return execute_command(instruction, descriptor, lambda handle: self._blocks[handle].start)
+
+    def _clearing(self, handle: int) -> list[Command]:
+        if handle not in self._uncleared:
+            return []
+        self._uncleared.remove(handle)
+        words, fill = self._buffer_words[handle], Instruction(Op.FILL.opcode, Op.FILL.sub_opcode)
+        commands = []
+        for start in range(0, words, _CLEAR_ROW_WORDS):
+            count = min(words - start, _CLEAR_ROW_WORDS)
+            descriptor = Descriptor((View(handle, start, 1, count, count, Format.Q8_24),), (0,))
+            commands.append(Command(self._encode(fill, descriptor), "clearing a new buffer", clears=handle))
+        return commands
+
+    def _poll(self) -> Status:
+        if self._ring.unfinished:
+            self._read_status()
+            self._ring.refill()
+        return self._status
+
+    def _read_status(self) -> None:
+        link = self._link
+        # In this order, whatever happens meanwhile is either seen now or interrupts again.
+        link.write_register(Register.IRQ_PENDING, _NOTIFY)
+        self._state = State(link.read_register(Register.STATE))
+        completed = self._status.completed
+        for command in self._ring.retire():
+            self._counters.instructions += command.is_instruction
+            self._timed_out = False
+            completed = command.fence or completed
+        irqs = link.read_register(Register.IRQ_PENDING) & ~_NOTIFY
+        if State.FAULTED in self._state:
+            self._status = Status(completed, irqs=irqs, fault=self._describe_fault())
+        elif self._ring.unfinished:
+            self._status = Status(completed, link.read_register(Register.BUSY), irqs, self._ring.unfinished[0].label)
+        else:
+            self._status = Status(completed, irqs=irqs)
+
+    def _describe_fault(self) -> str:
+        fault = Fault(self._link.read_register(Register.FAULT))
+        cause = fault.meaning
+        if fault in (Fault.UNKNOWN_OPCODE, Fault.RESERVED_FLAGS):
+            try:
+                Instruction.decode(self._link.read_register(Register.INSTRUCTION)).legal_op()
+            except DeviceFaultError as in_detail:
+                cause = str(in_detail)
+        return f"{self._ring.unfinished[0].label}: {cause}"
+
+    def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:
+        limit = self.timeout if timeout is None else timeout
+        cycles_left = limit * self.info.clock_mhz * 1e6
+        while not ready():
+            # Nothing changes in a halted card, so the rest of its time need not be simulated.
+            if not cycles_left > 0 or self._state == State.HALTED:
+                self._timed_out = True
+                raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
+            cycles_left -= self._link.run(math.ceil(min(cycles_left, self._link.slice_cycles)))
+
+    def _cycles_in(self, seconds: float) -> int:
+        return math.ceil(seconds * self.info.clock_mhz * 1e6)
+
+    def _ack_irq(self, irq: Irq) -> None:
+        self._link.write_register(Register.IRQ_PENDING, 1 << irq)
+        self._status = replace(self._status, irqs=self._status.irqs & ~(1 << irq))
+
+    def _reset(self, engine_mask: int) -> range:
+        # As on other devices, sound work is left to finish; work that has outlasted a wait is cut short.
+        if not self._timed_out:
+            with contextlib.suppress(DeviceTimeoutError):
+                self._await(self._has_stopped, str)
+        self._link.write_register(Register.RESET, engine_mask)
+        self._state = State.RESETTING
+        self._await(lambda: not self._link.read_register(Register.STATE) & State.RESETTING, lambda: "the reset")
+        was_ignored = self._link.read_register(Register.DOORBELL) != self._link.read_register(Register.FENCE)
+        self._read_status()
+        if was_ignored:
+            return range(0)
+        self._uncleared |= self._blocks.keys() & {command.clears for command in self._ring.discard()}
+        discarded = range(self._status.completed + 1, self._last_fence + 1)
+        self._status, self._timed_out = Status(self._last_fence), False
+        return discarded
+
+    def _read_counter(self, counter: Counter) -> int:
+        high = self._link.read_register(counter + WORD_BYTES)
+        low = self._link.read_register(counter)
+        carried = self._link.read_register(counter + WORD_BYTES)
+        return carried << 32 | (low if carried == high else 0)
+
+    def _close(self) -> None:
+        self._link.close()
+
+
+def _identify(link: Link, name: str) -> None:
+    identity, version = link.read_register(Register.IDENTITY), link.read_register(Register.VERSION)
+    if identity != layout.IDENTITY:
+        raise DeviceError(f"{name} is no SMGPU card: its identity register reads {identity:#010x}")
+    if version != layout.PROTOCOL_VERSION:
+        raise DeviceError(f"{name} speaks version {version} of the card's protocol, not {layout.PROTOCOL_VERSION}")

@@ -1,0 +1,1 @@
+"""The SMGPU card, in Amaranth. `card.Card` is the top."""

@@ -1,0 +1,100 @@
+"""The top of the design."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Module, ResetInserter, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+from amaranth.utils import exact_log2
+
+from smgp.hal.card import layout
+from smgp.rtl import axi
+from smgp.rtl.config import Config
+from smgp.rtl.datapath.datapath import Datapath
+from smgp.rtl.decoder import Decoder
+from smgp.rtl.engines.bank import EngineBank
+from smgp.rtl.pipeline import pack, stage
+from smgp.rtl.queue import Queue
+from smgp.rtl.registers import ACTIVITY, BAR_BITS, Registers
+from smgp.rtl.shapes import Shapes
+
+
+class Card(wiring.Component):
+    """The SMGPU core, with the ports of a PCIe bridge: BAR0, device memory, host memory and an interrupt.
+
+    One clock and a synchronous reset. `irq` is a level. No output depends on an input in the same cycle.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._shapes = Shapes(config)
+        super().__init__(
+            {
+                "s_axil": In(axi.lite_signature(BAR_BITS)),
+                "m_axi_mem": Out(self._shapes.memory.axi),
+                "m_axi_host": Out(self._shapes.host.axi),
+                "irq": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        shapes = self._shapes
+        m.submodules.registers = registers = Registers(self.config)
+        m.submodules.queue = queue = Queue()
+        m.submodules.decoder = decoder = Decoder(self.config)
+        m.submodules.engines = engines = EngineBank(shapes)
+        rests = Signal(init=1)
+        datapath = Datapath(shapes)
+        m.submodules.datapath = ResetInserter(rests)(datapath)
+        # The engines' own readers come first: they ask for little, and everything else waits for them.
+        memory_readers = [*engines.readers, datapath.reader]
+        m.submodules.memory = memory = axi.Master(shapes.memory, len(memory_readers))
+        m.submodules.host = host = axi.Master(shapes.host, readers=2)
+        command_reader, data_reader = host.readers
+
+        connect(m, flipped(self.s_axil), registers.bus)
+        connect(m, flipped(self.m_axi_mem), memory.axi)
+        connect(m, flipped(self.m_axi_host), host.axi)
+        connect(m, registers.queue, queue.host)
+        connect(m, command_reader.beats, decoder.beats)
+        connect(m, engines.micro_ops, datapath.micro_ops)
+        for reader, port in zip(memory_readers, memory.readers, strict=True):
+            connect(m, reader, port)
+        connect(m, datapath.writer, memory.writer)
+        connect(m, engines.host_reads, data_reader.bursts)
+        connect(m, data_reader.beats, datapath.from_host)
+        connect(m, engines.host_writes, host.writer.bursts)
+        connect(m, datapath.to_host, host.writer.beats)
+        self._fetch_commands(m, queue.fetches, registers.ring_address, command_reader.bursts)
+
+        bus = self.m_axi_mem
+        activity = pack(ACTIVITY, working=queue.working, issued=datapath.issued, read=bus.rvalid, wrote=bus.bvalid)
+        m.d.sync += rests.eq(~queue.run)
+        m.d.comb += [
+            self.irq.eq(registers.irq),
+            registers.instruction.eq(decoder.instruction),
+            registers.clamped.eq(datapath.clamped),
+            registers.activity.eq(activity),
+            engines.command.eq(decoder.command),
+            engines.run.eq(queue.run),
+            datapath.command.eq(decoder.command),
+            queue.decoded.eq(decoder.decoded),
+            queue.summary.eq(decoder.summary),
+            queue.done.eq(datapath.done),
+            queue.engine_fault.eq(stage(m, engines.fault)),
+            queue.memory_error.eq(memory.error),
+            queue.host_error.eq(host.error),
+            queue.quiet.eq(memory.quiet & host.quiet),
+        ]
+        return m
+
+    def _fetch_commands(self, m: Module, slots: Any, ring_address: Any, bursts: Any) -> None:
+        beats = layout.COMMAND_WORDS // self.config.lanes
+        m.d.comb += [slots.ready.eq(~bursts.valid), bursts.payload.more.eq(beats - 1)]
+        with m.If(~bursts.valid):
+            command = stage(m, ring_address[exact_log2(layout.COMMAND_BYTES) :] + slots.payload)
+        m.d.comb += bursts.payload.first.eq(command << exact_log2(beats))
+        m.d.sync += bursts.valid.eq(slots.valid & ~bursts.valid | bursts.valid & ~bursts.ready)

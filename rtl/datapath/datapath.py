@@ -1,0 +1,108 @@
+"""The datapath's blocks, joined."""
+
+from __future__ import annotations
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from smgp.rtl.buffers import Inbox
+from smgp.rtl.datapath.issuer import QUEUED_SOURCES, Issuer
+from smgp.rtl.datapath.lanes import Lanes
+from smgp.rtl.datapath.loader import READS_IN_FLIGHT, Loader
+from smgp.rtl.datapath.locator import Locator
+from smgp.rtl.datapath.root import Root
+from smgp.rtl.datapath.selector import Selector
+from smgp.rtl.datapath.storer import Storer
+from smgp.rtl.pipeline import stage
+from smgp.rtl.shapes import COMMAND, Result, Shapes, Source
+
+# An engine may send this many results to FEEDBACK before it takes the first.
+FEEDBACK_DEPTH = 32
+# Room for every queued micro-operation's read, those of the stages around the queue, and one host burst.
+_INBOX_DEPTH = 2 * READS_IN_FLIGHT
+
+
+class Datapath(wiring.Component):
+    """Runs micro-operations in order, one a cycle: locate, load, issue, select, multiply and add, store.
+
+    `done` rises once FINISH has passed and every result has been handed to a port.
+    """
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        super().__init__(
+            {
+                "command": In(COMMAND),
+                "micro_ops": In(stream.Signature(shapes.micro_op)),
+                "reader": Out(shapes.memory.reader),
+                "writer": Out(shapes.memory.writer),
+                "from_host": In(stream.Signature(shapes.config.vector_bits, always_ready=True)),
+                "to_host": Out(stream.Signature(shapes.host.beat)),
+                "issued": Out(1),
+                "clamped": Out(1),
+                "done": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        shapes, config = self._shapes, self._shapes.config
+        m.submodules.locator = locator = Locator(shapes)
+        m.submodules.loader = loader = Loader(shapes)
+        m.submodules.issuer = issuer = Issuer(shapes)
+        m.submodules.selector = selector = Selector(shapes)
+        m.submodules.lanes = lanes = Lanes(shapes)
+        m.submodules.root = root = Root()
+        m.submodules.storer = storer = Storer(shapes)
+        m.submodules.lines = lines = Inbox(config.memory_bits, _INBOX_DEPTH)
+        m.submodules.feedback = feedback = Inbox(config.vector_bits, FEEDBACK_DEPTH)
+        m.submodules.from_host = from_host = Inbox(config.vector_bits, _INBOX_DEPTH)
+
+        connect(m, flipped(self.micro_ops), locator.i)
+        connect(m, locator.o, loader.i)
+        connect(m, loader.o, issuer.i)
+        connect(m, issuer.o, selector.i)
+        connect(m, selector.o, lanes.i)
+        connect(m, loader.reads, flipped(self.reader.bursts))
+        connect(m, flipped(self.reader.beats), lines.i)
+        connect(m, flipped(self.from_host), from_host.i)
+        connect(m, storer.memory, flipped(self.writer))
+        connect(m, storer.host, flipped(self.to_host))
+
+        by_source = {Source.MEMORY: lines, Source.FEEDBACK: feedback, Source.HOST: from_host}
+        inboxes = [by_source[source] for source in QUEUED_SOURCES]
+        feeds_back = lanes.o.payload.outcome.result == Result.FEEDBACK
+        m.d.comb += [
+            locator.command.eq(self.command),
+            issuer.available.eq(Cat(inbox.any for inbox in inboxes)),
+            Cat(inbox.take for inbox in inboxes).eq(issuer.take),
+            issuer.stored.eq(storer.stored),
+            issuer.rooted.eq(root.o.valid),
+            selector.line.eq(lines.data),
+            selector.previous_line.eq(lines.previous),
+            selector.feedback.eq(feedback.data),
+            selector.from_host.eq(from_host.data),
+            feedback.i.valid.eq(lanes.o.valid & feeds_back),
+            feedback.i.payload.eq(lanes.o.payload.vector),
+            root.i.valid.eq(lanes.radicands.valid),
+            root.i.payload.eq(lanes.radicands.payload.radicand),
+            self.issued.eq(issuer.o.valid),
+        ]
+
+        # The issuer holds other stores back while a root is under way, so the two never meet.
+        with m.If(lanes.radicands.valid):
+            root_outcome = stage(m, lanes.radicands.payload.outcome)
+        m.d.comb += storer.i.valid.eq(root.o.valid | lanes.o.valid & ~feeds_back)
+        with m.If(root.o.valid):
+            m.d.comb += storer.i.payload.eq(Cat(root.o.payload.replicate(config.lanes), root_outcome))
+        with m.Else():
+            m.d.comb += storer.i.payload.eq(lanes.o.payload)
+
+        finished = Signal()
+        m.d.sync += [
+            finished.eq(finished | lanes.finished),
+            self.done.eq(finished & issuer.all_stored),
+            self.clamped.eq(lanes.clamped | root.clamped),
+        ]
+        return m

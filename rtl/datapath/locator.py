@@ -1,0 +1,68 @@
+"""From rows and columns to addresses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from smgp.rtl.buffers import Skid
+from smgp.rtl.pipeline import delay_line, low_product, pack, register, stage
+from smgp.rtl.shapes import ADDRESS_BITS, COMMAND, SIZE_BITS, Shapes, Source
+
+_STAGES = 5
+
+
+class Locator(wiring.Component):
+    """Gives each micro-operation `address + row * stride + column` in its operand and in its target.
+
+    Latency 6, at full rate. `i.ready` is a register.
+    """
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        super().__init__(
+            {
+                "command": In(COMMAND),
+                "i": In(stream.Signature(shapes.micro_op)),
+                "o": Out(stream.Signature(shapes.located)),
+            }
+        )
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        shapes, config = self._shapes, self._shapes.config
+        m.submodules.skid = skid = Skid(shapes.located)
+        connect(m, skid.o, flipped(self.o))
+        valid = Signal(_STAGES)
+
+        with m.If(skid.i.ready):
+            op = stage(m, self.i.payload)
+            m.d.sync += valid.eq(Cat(self.i.valid, valid[0] & (op.count != 0), valid[1:]))
+            row = stage(m, op.row)
+            column = stage(m, op.column)
+            load_at = self._address(m, op.operand, row, column)
+            store_at = self._address(m, op.target, row, column)
+            rest = delay_line(m, pack(shapes.unplaced, op), _STAGES - 1)
+            past_line = load_at[: config.offset_bits] + rest[-2].count > config.line_words
+            straddles = stage(m, (rest[-2].source == Source.MEMORY) & past_line)
+            load_at = stage(m, load_at)
+            store_at = stage(m, store_at)
+
+        located = pack(shapes.located, rest[-1], load_at=load_at, store_at=store_at, straddles=straddles)
+        m.d.comb += [self.i.ready.eq(skid.i.ready), skid.i.valid.eq(valid[-1]), skid.i.payload.eq(located)]
+        return m
+
+    def _address(self, m: Module, slot: Value, row: Value, column: Value) -> Any:
+        """Three cycles after `slot`, and two after `row` and `column`."""
+        base = register(ADDRESS_BITS)
+        stride = register(SIZE_BITS)
+        with m.Switch(slot):
+            for number, operand in enumerate(self.command.operands):
+                with m.Case(number):
+                    m.d.sync += [base.eq(operand.address), stride.eq(operand.stride)]
+        row_start = stage(m, low_product(m, row, stride))
+        in_first_row = delay_line(m, (base + column)[:ADDRESS_BITS], 2)[-1]
+        return (in_first_row + row_start)[:ADDRESS_BITS]

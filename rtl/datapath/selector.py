@@ -1,0 +1,92 @@
+"""Choosing what the lanes multiply."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from smgp.rtl.buffers import Inbox
+from smgp.rtl.config import WORD_BITS
+from smgp.rtl.pipeline import delay_line, pack, register, stage
+from smgp.rtl.shapes import Factor, Keep, Shapes, Source
+
+_ARRIVAL = Inbox.LATENCY - 1  # the issuer has spent one cycle
+_LATENCY = _ARRIVAL + 3
+
+
+class Selector(wiring.Component):
+    """Turns a micro-operation and the inboxes' data into a vector and its factors. Latency 5.
+
+    It owns the held vector and the on-chip tile of `lanes` vectors.
+    """
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        config = shapes.config
+        super().__init__(
+            {
+                "i": In(stream.Signature(shapes.loaded, always_ready=True)),
+                "o": Out(stream.Signature(shapes.product, always_ready=True)),
+                "line": In(config.memory_bits),
+                "previous_line": In(config.memory_bits),
+                "feedback": In(config.vector_bits),
+                "from_host": In(config.vector_bits),
+            }
+        )
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        shapes = self._shapes
+        valid = Signal(_LATENCY)
+        m.d.sync += valid.eq(Cat(self.i.valid, valid))
+        ops = delay_line(m, pack(shapes.selection, self.i.payload), _LATENCY - 1)
+        fetching, keeping, pairing = ops[_ARRIVAL:]
+
+        fetched = self._fetch(m, fetching)
+        kept = self._tile(m, keeping, valid[_ARRIVAL], fetched)
+        vector = stage(m, Mux(keeping.source == Source.KEPT, kept, fetched))
+        held = register(shapes.vector)
+        with m.If(valid[_ARRIVAL] & keeping.hold):
+            m.d.sync += held.eq(fetched)
+        scalar = stage(m, Mux(keeping.factor == Factor.HELD_WORD, held[keeping.word], keeping.scalar))
+
+        common = Signal(signed(WORD_BITS + 1))
+        m.d.comb += common.eq(Mux(pairing.negate, -scalar, scalar))
+        for lane, factor in enumerate(self.o.payload.factors):
+            chosen = stage(m, Mux(pairing.factor == Factor.HELD, held[lane], common))
+            m.d.comb += factor.eq(chosen)
+        m.d.comb += [
+            self.o.valid.eq(valid[-1]),
+            self.o.payload.vector.eq(stage(m, vector)),
+            self.o.payload.outcome.eq(delay_line(m, pack(shapes.outcome, self.i.payload), _LATENCY)[-1]),
+        ]
+        return m
+
+    def _fetch(self, m: Module, op: Any) -> Value:
+        config = self._shapes.config
+        fetched = register(config.vector_bits)
+        lines = Cat(Mux(op.straddles, self.previous_line, self.line), self.line)
+        with m.Switch(op.source):
+            with m.Case(Source.MEMORY):
+                m.d.sync += fetched.eq(lines >> Cat(Const(0, 5), op.offset))
+            with m.Case(Source.FEEDBACK):
+                m.d.sync += fetched.eq(self.feedback)
+            with m.Case(Source.HOST):
+                m.d.sync += fetched.eq(self.from_host)
+            with m.Default():
+                m.d.sync += fetched.eq(Const(1, WORD_BITS).replicate(config.lanes))
+        return fetched
+
+    def _tile(self, m: Module, op: Any, valid: Value, fetched: Value) -> Value:
+        lanes = self._shapes.config.lanes
+        m.submodules.tile = tile = memory.Memory(shape=data.ArrayLayout(WORD_BITS, lanes), depth=lanes, init=[])
+        writer, reader = tile.write_port(granularity=1), tile.read_port(domain="comb")
+        m.d.comb += [writer.addr.eq(op.slot), reader.addr.eq(op.slot), writer.data.eq(fetched)]
+        with m.If(valid & (op.keep == Keep.VECTOR)):
+            m.d.comb += writer.en.eq(2**lanes - 1)
+        with m.Elif(valid & (op.keep == Keep.FIRST_WORD)):
+            m.d.comb += [writer.en.eq(1 << op.word), writer.data.eq(fetched[:WORD_BITS].replicate(lanes))]
+        return Value.cast(reader.data)

@@ -1,0 +1,1 @@
+"""Engines turn instructions into micro-operations for the datapath."""

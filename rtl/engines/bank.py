@@ -1,0 +1,71 @@
+"""The engines of one configuration."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Module, ResetInserter, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from smgp.rtl.engines.base import Sequencer
+from smgp.rtl.engines.copy import CopyEngine
+from smgp.rtl.engines.matmul import MatmulEngine
+from smgp.rtl.engines.random import RandomEngine
+from smgp.rtl.engines.spectral import SpectralEngine
+from smgp.rtl.engines.transfer import TransferEngine
+from smgp.rtl.engines.vector import AxpbyEngine, ColumnEngine
+from smgp.rtl.shapes import COMMAND, FAULT, Shapes
+
+SEQUENCERS: dict[str, type[Sequencer]] = {
+    "transfer": TransferEngine,
+    "copy": CopyEngine,
+    "random": RandomEngine,
+    "axpby": AxpbyEngine,
+    "columns": ColumnEngine,
+    "matmul": MatmulEngine,
+    "spectral": SpectralEngine,
+}
+
+
+class EngineBank(wiring.Component):
+    """While `run` is high, the command's engine works and its micro-operations come out; the rest are in reset."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._engines = {
+            name: kind(shapes) for name, kind in SEQUENCERS.items() if set(kind.OPS) <= set(shapes.config.ops)
+        }
+        self._readers: list[Any] = [
+            port for engine in self._engines.values() for port in getattr(engine, "readers", ())
+        ]
+        host_bursts = stream.Signature(shapes.host.burst)
+        super().__init__(
+            {
+                "command": In(COMMAND),
+                "run": In(1),
+                "micro_ops": Out(stream.Signature(shapes.micro_op)),
+                "fault": Out(FAULT),
+                "readers": Out(shapes.memory.reader).array(len(self._readers)),
+                "host_reads": Out(host_bursts),
+                "host_writes": Out(host_bursts),
+            }
+        )
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        for name, engine in self._engines.items():
+            rests = Signal(init=1, name=f"{name}_rests")
+            m.submodules[name] = ResetInserter(rests)(engine)
+            m.d.sync += rests.eq(~self.run | ~Cat(self.command.runs[label] for label in engine.commands()).any())
+            m.d.comb += [engine.command.eq(self.command), engine.micro_ops.ready.eq(self.micro_ops.ready)]
+            with m.If(~rests):
+                m.d.comb += [
+                    self.micro_ops.valid.eq(engine.micro_ops.valid),
+                    self.micro_ops.payload.eq(engine.micro_ops.payload),
+                    self.fault.eq(engine.fault),
+                ]
+        for inner, outer in zip(self._readers, self.readers, strict=True):
+            connect(m, inner, flipped(outer))
+        connect(m, self._engines["transfer"].reads, flipped(self.host_reads))
+        connect(m, self._engines["transfer"].writes, flipped(self.host_writes))
+        return m

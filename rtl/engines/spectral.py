@@ -1,0 +1,178 @@
+"""DEGREE_SCALE, LAPLACIAN and SPARSE_STEP."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Module, Mux, ResetInserter, Signal
+from amaranth.lib.wiring import Out, connect, flipped
+
+from smgp.hal.card.layout import Slot
+from smgp.hal.isa import Op
+from smgp.rtl.datapath.datapath import FEEDBACK_DEPTH
+from smgp.rtl.engines.base import Sequencer
+from smgp.rtl.engines.csr import CsrWalker
+from smgp.rtl.engines.words import WordReader
+from smgp.rtl.pipeline import Loop, Sweep, register, stage
+from smgp.rtl.shapes import Result, Shapes, Source
+
+_READERS = 4
+
+
+class SpectralEngine(Sequencer):
+    """Walks a CSR matrix at an entry a cycle, once for each strip of `lanes` columns.
+
+    What is rounded twice takes two phases: *gather* follows the pattern and sends its sums to FEEDBACK,
+    and *combine* takes them from there. The phases alternate every FEEDBACK_DEPTH sums, so that neither
+    waits for the lanes. A sparse step takes a cycle for each entry and at most four for each row.
+    """
+
+    OPS = (Op.DEGREE_SCALE, Op.LAPLACIAN, Op.SPARSE_STEP)
+
+    def __init__(self, shapes: Shapes) -> None:
+        super().__init__(shapes, readers=Out(shapes.memory.reader).array(_READERS))
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        command, out = self.command, self.operand(Slot.OUT)
+        steps, is_scaled = command.runs.sparse_step, self.operand(Slot.SCALE).present
+        rewinds = Signal()
+        events, values, row_values = self._read_matrix(m, rewinds)
+
+        # A Laplacian is combined entry by entry: as a column, with the entry's number for its row.
+        items = stage(m, Mux(steps, out.rows, out.cols))
+        width = stage(m, Mux(steps, out.cols, 1))
+        strips, sweep = Loop(m, width, self.lanes), Sweep(m, items, width, self.lanes)
+        in_feedback = Signal(range(FEEDBACK_DEPTH))
+        all_gathered = Signal()
+        has_items = register(1)
+        term = Signal(range(3))
+        self.set(m, target=Slot.OUT)
+        m.d.sync += rewinds.eq(0)
+
+        with m.FSM():
+            with m.State("measure"):
+                m.next = "start"
+            with m.State("start"):
+                strips.restart()
+                sweep.restart()
+                m.d.sync += has_items.eq(items.any() & ~command.runs.degree_scale)
+                m.next = "gather"
+
+            with m.State("gather"):
+                event = events.payload
+                takes_value = event.is_entry & ~is_scaled
+                takes_row_value = event.ends_row & (is_scaled | steps & self.operand(Slot.DIAGONAL).present)
+                needs_row_value = takes_row_value | event.is_entry & is_scaled
+                feeds_back = steps & event.ends_row | is_scaled & event.is_entry
+                with m.If(steps):
+                    self._gather_step(m, event, values.payload, row_values.payload, strips)
+                with m.Elif(is_scaled):
+                    self._gather_scales(m, event, row_values.payload)
+                with m.Else():
+                    self._gather_degrees(m, event, values.payload)
+                has_data = events.valid & (values.valid | ~takes_value) & (row_values.valid | ~needs_row_value)
+                with self.offer(m, when=has_data):
+                    m.d.comb += [events.ready.eq(1), values.ready.eq(takes_value), row_values.ready.eq(takes_row_value)]
+                    m.d.sync += in_feedback.eq(in_feedback + feeds_back)
+                    with m.If(event.ends_matrix):
+                        m.next = "next strip"
+                    with m.Elif(feeds_back & in_feedback.all()):
+                        m.next = "combine"
+            with m.State("next strip"):
+                strips.advance()
+                m.d.sync += [all_gathered.eq(strips.last), rewinds.eq(~strips.last)]
+                m.next = "after strip"
+            with m.State("after strip"):
+                with m.If(has_items & (all_gathered | (in_feedback == 0))):
+                    m.next = "combine"
+                with m.Elif(all_gathered):
+                    m.next = "finish"
+                with m.Else():
+                    m.next = "gather"
+
+            with m.State("combine"):
+                with m.If(steps):
+                    self._combine_step(m, term, sweep)
+                with m.Else():
+                    self._combine_entry(m, is_scaled, values.payload, sweep)
+                with self.offer(m, when=~is_scaled | values.valid):
+                    m.d.comb += values.ready.eq(is_scaled)
+                    m.d.sync += term.eq(Mux(term[0] | ~self.operand(Slot.Z).present, 2, 1))
+                    with m.If(~steps | term[1]):
+                        sweep.advance()
+                        m.d.sync += [term.eq(0), in_feedback.eq(in_feedback + 1)]
+                        with m.If(sweep.last):
+                            m.next = "finish"
+                        with m.Elif(in_feedback.all() & ~all_gathered):
+                            m.next = "gather"
+            with m.State("finish"):
+                self.finish(m)
+        return m
+
+    def _read_matrix(self, m: Module, rewinds: Signal) -> tuple[Any, Any, Any]:
+        """Streams of the pattern's events, of the entries' values, and of a value for each row."""
+        diagonal, scale = self.operand(Slot.DIAGONAL), self.operand(Slot.SCALE)
+        arrays = {
+            "pointers": self.operand(Slot.INDPTR),
+            "indices": self.operand(Slot.INDICES),
+            "values": self.operand(Slot.VALUES),
+            "row_values": Mux(self.command.runs.sparse_step, diagonal, scale),
+        }
+        words = {}
+        for (name, operand), port in zip(arrays.items(), self.readers, strict=True):
+            reader = WordReader(self.shapes)
+            m.submodules[name] = ResetInserter(rewinds)(reader)
+            m.d.comb += reader.operand.eq(operand)
+            connect(m, reader.reader, flipped(port))
+            words[name] = reader.o
+        walker = CsrWalker()
+        m.submodules.walker = ResetInserter(rewinds)(walker)
+        connect(m, words["pointers"], walker.pointers)
+        connect(m, words["indices"], walker.indices)
+        m.d.comb += [walker.command.eq(self.command), self.fault.eq(walker.fault)]
+        return walker.events, words["values"], words["row_values"]
+
+    def _gather_step(self, m: Module, event: Any, value: Any, diagonal: Any, strips: Loop) -> None:
+        self.set(m, operand=Slot.X, row=event.index, column=strips.index, count=strips.size, shift=self.command.shift)
+        with m.If(event.is_entry):
+            self.set(m, source=Source.MEMORY, scalar=value)
+        with m.Elif(event.ends_row):
+            self.set(m, result=Result.FEEDBACK)
+            with m.If(self.operand(Slot.DIAGONAL).present):
+                self.set(m, source=Source.MEMORY, scalar=diagonal)
+
+    def _gather_scales(self, m: Module, event: Any, row_scale: Any) -> None:
+        self.set(m, column=event.index, count=1, shift=self.command.shift)
+        with m.If(event.is_entry):
+            self.set(m, source=Source.MEMORY, operand=Slot.SCALE, scalar=row_scale, result=Result.FEEDBACK)
+        with m.Elif(event.ends_row):
+            one = Mux(row_scale.any(), 1 << self.command.shift[:5], 0)
+            self.set(m, scalar=one, shift=0, result=Result.STORE, target=Slot.DIAGONAL)
+
+    def _gather_degrees(self, m: Module, event: Any, weight: Any) -> None:
+        self.set(m, column=event.index, count=1)
+        with m.If(event.is_entry):
+            self.set(m, scalar=weight)
+        with m.Elif(event.ends_row & self.command.runs.degree_scale):
+            self.set(m, result=Result.INVERSE_ROOT, shift=self.command.shift)
+        with m.Elif(event.ends_row):
+            self.set(m, result=Result.STORE, target=Slot.DIAGONAL)
+
+    def _combine_step(self, m: Module, term: Signal, sweep: Sweep) -> None:
+        """The product comes last, which gives it the most time."""
+        command = self.command
+        self.set(m, shift=command.scalar_shift, **sweep.place)
+        with m.If(term[1]):
+            self.set(m, source=Source.FEEDBACK, scalar=command.alpha, result=Result.STORE)
+        with m.Elif(term[0]):
+            self.set(m, source=Source.MEMORY, operand=Slot.Z, scalar=command.gamma)
+        with m.Else():
+            self.set(m, source=Source.MEMORY, operand=Slot.X, scalar=command.beta)
+
+    def _combine_entry(self, m: Module, is_scaled: Any, weight: Any, sweep: Sweep) -> None:
+        self.set(m, column=sweep.rows.index, count=1, negate=1, result=Result.STORE)
+        with m.If(is_scaled):
+            self.set(m, source=Source.FEEDBACK, scalar=weight, shift=self.command.shift)
+        with m.Else():
+            self.set(m, source=Source.MEMORY, operand=Slot.WEIGHTS, scalar=1)

@@ -1,0 +1,91 @@
+"""The `sim` device: the RTL compiled to a library, with memory models and a clock loop around it."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cffi import FFI
+
+from smgp.hal.card.device import CardDevice
+from smgp.hal.device import DeviceInfo
+from smgp.hal.errors import DeviceError
+from smgp.hal.formats import WORD_BYTES, Array
+from smgp.sim import cxxrtl
+from smgp.sim.settings import Settings
+
+_ffi = FFI()
+_ffi.cdef("""
+    typedef struct { uint8_t *bytes; uint64_t base, size; } smgpu_memory;
+    void *smgpu_open(smgpu_memory device, smgpu_memory host, unsigned latency, int64_t stall_seed, const char *trace);
+    void smgpu_close(void *bench);
+    int64_t smgpu_read(void *bench, uint32_t offset);
+    int smgpu_write(void *bench, uint32_t offset, uint32_t word);
+    uint64_t smgpu_run(void *bench, uint64_t cycles);
+""")
+
+
+@cache
+def _load(library: Path) -> Any:
+    return _ffi.dlopen(str(library))
+
+
+class CompiledLink:
+    # Above 4 GiB, so that every bit of a bus address matters.
+    host_address = 0x5_FFF0_0000
+    host_words = 2**20
+    slice_cycles = 20_000
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.trace:
+            settings.trace.write_bytes(b"")  # fail now, and with the reason, if it cannot be written
+        self._library = _load(cxxrtl.library(settings.config, traced=settings.trace is not None))
+        # Anonymous pages cost nothing until they are touched.
+        self._device_memory = mmap.mmap(-1, settings.config.memory_mib << 20, flags=mmap.MAP_PRIVATE)
+        self._host = np.zeros(self.host_words, np.uint32)
+        bench = self._library.smgpu_open(
+            [_ffi.from_buffer("uint8_t[]", self._device_memory), 0, len(self._device_memory)],
+            [_ffi.from_buffer("uint8_t[]", self._host), self.host_address, self.host_words * WORD_BYTES],
+            settings.latency,
+            -1 if settings.stall_seed is None else settings.stall_seed,
+            os.fsencode(settings.trace or ""),
+        )
+        self._bench = _ffi.gc(bench, self._library.smgpu_close)
+
+    def read_register(self, offset: int) -> int:
+        word: int = self._library.smgpu_read(self._bench, offset)
+        if word < 0:
+            raise DeviceError(f"the card did not answer a read of register {offset:#x}")
+        return word
+
+    def write_register(self, offset: int, value: int) -> None:
+        if self._library.smgpu_write(self._bench, offset, value) < 0:
+            raise DeviceError(f"the card did not answer a write to register {offset:#x}")
+
+    def read_host(self, offset: int, count: int) -> Array:
+        return self._host[offset : offset + count].copy()
+
+    def write_host(self, offset: int, words: Array) -> None:
+        self._host[offset : offset + len(words)] = words
+
+    def run(self, cycles: int) -> int:
+        return int(self._library.smgpu_run(self._bench, cycles))
+
+    def close(self) -> None:
+        _ffi.release(self._bench)
+        self._device_memory.close()
+
+
+class SimDevice(CardDevice):
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        cxxrtl.find_compiler()
+        return [Settings.from_environment().describe("sim", "compiled RTL")]
+
+    def __init__(self, index: int = 0, settings: Settings | None = None) -> None:
+        settings = settings or Settings.from_environment()
+        super().__init__(settings.describe("sim", "compiled RTL"), CompiledLink(settings))

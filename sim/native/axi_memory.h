@@ -1,0 +1,144 @@
+// A memory behind an AXI4 slave port, with latency and optional seeded stalls.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <random>
+
+// Decides, cycle by cycle, whether one channel holds back. Most pauses are short; a few fill every queue.
+class Stalls {
+public:
+    explicit Stalls(std::minstd_rand *random) : random_(random) {}
+
+    bool now() {
+        if (!random_)
+            return false;
+        if (left_ == 0) {
+            const unsigned draw = (*random_)() % 4096;
+            left_ = draw == 0 ? 300 : draw < 32 ? 12 : draw < 512 ? 1 : 0;
+        }
+        return left_ && left_--;
+    }
+
+private:
+    std::minstd_rand *random_;
+    unsigned left_ = 0;
+};
+
+// Each cycle: `drive` the slave's signals, let the design settle, then `sample` the master's.
+// A write takes effect when it is answered, the latest that AXI allows. A burst that leaves the memory,
+// crosses a 4 KiB page or misplaces WLAST gets an error response.
+template <size_t BeatBytes>
+class AxiMemory {
+public:
+    AxiMemory(uint8_t *bytes, uint64_t base, uint64_t size, unsigned latency, std::minstd_rand *random)
+        : bytes_(bytes), base_(base), size_(size), latency_(latency), random_(random),
+          ar_(random), r_(random), aw_(random), w_(random), b_(random) {}
+
+    template <class Port>
+    void drive(Port &&port, uint64_t now) {
+        put(port.arready, !ar_.now());
+        put(port.awready, !aw_.now());
+        put(port.wready, !w_.now());
+        if (!get(port.rvalid) || r_taken_)
+            drive_read(port, now);
+        if (!get(port.bvalid) || b_taken_)
+            drive_answer(port, now);
+    }
+
+    template <class Port>
+    void sample(Port &&port, uint64_t now) {
+        r_taken_ = get(port.rready);
+        b_taken_ = get(port.bready);
+        if (get(port.arvalid) && get(port.arready))
+            reads_.push_back(burst(get(port.araddr), get(port.arlen), get(port.arid), now));
+        if (get(port.awvalid) && get(port.awready))
+            writes_.push_back(burst(get(port.awaddr), get(port.awlen), get(port.awid), now));
+        if (get(port.wvalid) && get(port.wready)) {
+            Beat &beat = beats_.emplace_back();
+            std::memcpy(beat.data.data(), current(port.wdata).data, BeatBytes);
+            std::memcpy(beat.strobes.data(), current(port.wstrb).data, beat.strobes.size());
+            beat.last = get(port.wlast);
+            beat.due = now + latency_;
+        }
+    }
+
+private:
+    static constexpr unsigned OKAY = 0, SLVERR = 2, PAGE_BYTES = 4096;
+
+    struct Burst {
+        uint64_t offset, due;
+        unsigned beats, id;
+        bool is_legal;
+    };
+    struct Beat {
+        std::array<uint8_t, BeatBytes> data;
+        std::array<uint8_t, BeatBytes / 8> strobes;
+        uint64_t due;
+        bool last;
+    };
+
+    Burst burst(uint64_t address, unsigned more, unsigned id, uint64_t now) const {
+        const uint64_t offset = address - base_, length = (more + 1) * BeatBytes;
+        const bool is_inside = offset < size_ && length <= size_ - offset;
+        return {offset, now + latency_, more + 1, id, is_inside && address % PAGE_BYTES + length <= PAGE_BYTES};
+    }
+
+    template <class Port>
+    void drive_read(Port &port, uint64_t now) {
+        const bool sends = !r_.now() && !reads_.empty() && reads_.front().due <= now;
+        put(port.rvalid, sends);
+        if (!sends)
+            return;
+        const auto read = next_read(now);
+        if (read->is_legal)
+            std::memcpy(port.rdata.data, bytes_ + read->offset, BeatBytes);
+        put(port.rid, read->id);
+        put(port.rresp, read->is_legal ? OKAY : SLVERR);
+        put(port.rlast, read->beats == 1);
+        read->offset += BeatBytes;
+        if (--read->beats == 0)
+            reads_.erase(read);
+    }
+
+    // With stalls, reads of different IDs also overtake each other.
+    auto next_read(uint64_t now) {
+        if (!random_)
+            return reads_.begin();
+        const unsigned id = reads_[(*random_)() % reads_.size()].id;
+        const auto first = std::find_if(reads_.begin(), reads_.end(), [id](auto &read) { return read.id == id; });
+        return first->due <= now ? first : reads_.begin();
+    }
+
+    template <class Port>
+    void drive_answer(Port &port, uint64_t now) {
+        const bool answers = !b_.now() && !writes_.empty() && beats_.size() >= writes_.front().beats &&
+                             std::max(writes_.front().due, beats_[writes_.front().beats - 1].due) <= now;
+        put(port.bvalid, answers);
+        if (!answers)
+            return;
+        Burst write = writes_.front();
+        writes_.pop_front();
+        for (; write.beats; write.beats--, write.offset += BeatBytes, beats_.pop_front()) {
+            const Beat &beat = beats_.front();
+            write.is_legal &= beat.last == (write.beats == 1);
+            for (size_t byte = 0; write.is_legal && byte < BeatBytes; byte++)
+                if (beat.strobes[byte / 8] >> byte % 8 & 1)
+                    bytes_[write.offset + byte] = beat.data[byte];
+        }
+        put(port.bid, write.id);
+        put(port.bresp, write.is_legal ? OKAY : SLVERR);
+    }
+
+    uint8_t *bytes_;
+    uint64_t base_, size_;
+    unsigned latency_;
+    std::minstd_rand *random_;
+    Stalls ar_, r_, aw_, w_, b_;
+    std::deque<Burst> reads_, writes_;
+    std::deque<Beat> beats_;
+    bool r_taken_ = false, b_taken_ = false;
+};

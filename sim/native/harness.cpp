@@ -1,0 +1,154 @@
+// The clock loop around the compiled card. It touches the card's ports and nothing else.
+#include <fstream>
+#include <memory>
+
+#include "design.cpp"
+#ifdef SMGPU_TRACE
+#include <cxxrtl/cxxrtl_vcd.h>
+#endif
+
+// A port is a `wire` if a register drives it, and otherwise a `value`.
+template <size_t Bits> const cxxrtl::value<Bits> &current(const cxxrtl::value<Bits> &port) { return port; }
+template <size_t Bits> const cxxrtl::value<Bits> &current(const cxxrtl::wire<Bits> &port) { return port.curr; }
+template <class Port> uint64_t get(const Port &port) { return current(port).template get<uint64_t>(); }
+template <size_t Bits> void put(cxxrtl::value<Bits> &port, uint64_t bits) { port.template set<uint64_t>(bits); }
+
+#include "axi_memory.h"
+
+using Card = cxxrtl_design::p_smgpu;
+
+#define AXI_SIGNALS(X, port)                                                                               \
+    X(port, awid) X(port, awaddr) X(port, awlen) X(port, awvalid) X(port, awready)                         \
+    X(port, wdata) X(port, wstrb) X(port, wlast) X(port, wvalid) X(port, wready)                           \
+    X(port, bid) X(port, bresp) X(port, bvalid) X(port, bready)                                            \
+    X(port, arid) X(port, araddr) X(port, arlen) X(port, arvalid) X(port, arready)                         \
+    X(port, rid) X(port, rdata) X(port, rresp) X(port, rlast) X(port, rvalid) X(port, rready)
+#define REFERENCE(port, name) decltype(Card::p_m__axi__##port##__##name) &name = card.p_m__axi__##port##__##name;
+
+struct MemoryPort { Card &card; AXI_SIGNALS(REFERENCE, mem) };
+struct HostPort { Card &card; AXI_SIGNALS(REFERENCE, host) };
+
+struct smgpu_memory {
+    uint8_t *bytes;
+    uint64_t base, size;
+};
+
+class Bench {
+public:
+    Bench(smgpu_memory device, smgpu_memory host, unsigned latency, int64_t stall_seed, const char *trace_path)
+        : random_(stall_seed + 1),
+          memory_(device.bytes, device.base, device.size, latency, stall_seed < 0 ? nullptr : &random_),
+          host_(host.bytes, host.base, host.size, latency, stall_seed < 0 ? nullptr : &random_) {
+#ifdef SMGPU_TRACE
+        trace_.open(trace_path);
+        cxxrtl::debug_items items;
+        card_.debug_info(&items, nullptr, "smgpu ");
+        vcd_.timescale(1, "ps");
+        vcd_.add_without_memories(items);
+#endif
+        put(card_.p_rst, 1);
+        tick();
+        put(card_.p_rst, 0);
+    }
+
+    uint64_t run(uint64_t cycles) {
+        uint64_t passed = 0;
+        do
+            tick();
+        while (++passed < cycles && !get(card_.p_irq));
+        return passed;
+    }
+
+    // Both return -1 if the card does not answer, or refuses.
+    int64_t read(uint32_t offset) {
+        put(card_.p_s__axil__araddr, offset);
+        put(card_.p_s__axil__arvalid, 1);
+        put(card_.p_s__axil__rready, 1);
+        int64_t word = -1;
+        for (unsigned waited = 0; waited < PATIENCE && word < 0; waited++)
+            tick([&] {
+                if (get(card_.p_s__axil__arready))
+                    put(card_.p_s__axil__arvalid, 0);
+                if (get(card_.p_s__axil__rvalid) && !get(card_.p_s__axil__rresp))
+                    word = get(card_.p_s__axil__rdata);
+            });
+        return word;
+    }
+
+    int write(uint32_t offset, uint32_t word) {
+        put(card_.p_s__axil__awaddr, offset);
+        put(card_.p_s__axil__wdata, word);
+        put(card_.p_s__axil__wstrb, 0xF);
+        put(card_.p_s__axil__awvalid, 1);
+        put(card_.p_s__axil__wvalid, 1);
+        put(card_.p_s__axil__bready, 1);
+        int status = -1;
+        for (unsigned waited = 0; waited < PATIENCE && status < 0; waited++)
+            tick([&] {
+                if (get(card_.p_s__axil__awready))
+                    put(card_.p_s__axil__awvalid, 0);
+                if (get(card_.p_s__axil__wready))
+                    put(card_.p_s__axil__wvalid, 0);
+                if (get(card_.p_s__axil__bvalid) && !get(card_.p_s__axil__bresp))
+                    status = 0;
+            });
+        return status;
+    }
+
+private:
+    static constexpr unsigned PATIENCE = 1000;
+
+    void tick() { tick([] {}); }
+
+    // One evaluation a cycle: it gives both the outputs before the edge and the registers after it.
+    // That holds because the design settles in one pass, which the build checks.
+    template <class Sample>
+    void tick(Sample &&sample_registers) {
+        memory_.drive(MemoryPort{card_}, now_);
+        host_.drive(HostPort{card_}, now_);
+        put(card_.prev_p_clk, 0);
+        put(card_.p_clk, 1);
+        evaluate();
+        record();
+        memory_.sample(MemoryPort{card_}, now_);
+        host_.sample(HostPort{card_}, now_);
+        sample_registers();
+        commit();
+        now_++;
+    }
+
+    [[gnu::noinline]] void evaluate() { card_.eval(); }
+    [[gnu::noinline]] void commit() { card_.commit(); }
+
+#ifdef SMGPU_TRACE
+    void record() {
+        vcd_.sample(now_ * SMGPU_TRACE);
+        put(card_.p_clk, 0);
+        vcd_.sample(now_ * SMGPU_TRACE + SMGPU_TRACE / 2);
+        trace_ << vcd_.buffer;
+        vcd_.buffer.clear();
+    }
+    cxxrtl::vcd_writer vcd_;
+    std::ofstream trace_;
+#else
+    void record() {}
+#endif
+
+    Card card_;
+    std::minstd_rand random_;
+    AxiMemory<decltype(Card::p_m__axi__mem__rdata)::bits / 8> memory_;
+    AxiMemory<decltype(Card::p_m__axi__host__rdata)::bits / 8> host_;
+    uint64_t now_ = 0;
+};
+
+#pragma GCC visibility push(default)
+extern "C" {
+void *smgpu_open(smgpu_memory device, smgpu_memory host, unsigned latency, int64_t stall_seed, const char *trace) {
+    return new Bench(device, host, latency, stall_seed, trace);
+}
+void smgpu_close(void *bench) { delete static_cast<Bench *>(bench); }
+int64_t smgpu_read(void *bench, uint32_t offset) { return static_cast<Bench *>(bench)->read(offset); }
+int smgpu_write(void *bench, uint32_t offset, uint32_t word) { return static_cast<Bench *>(bench)->write(offset, word); }
+uint64_t smgpu_run(void *bench, uint64_t cycles) { return static_cast<Bench *>(bench)->run(cycles); }
+}
+#pragma GCC visibility pop

@@ -1,0 +1,58 @@
+"""How a simulated card is set up. A device is opened by name alone, so the rest comes from the environment."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from smgp.hal.device import DeviceInfo
+from smgp.hal.formats import Format
+from smgp.rtl.config import WORD_BITS, Config
+
+_MAX_LATENCY = 10_000
+_MAX_SEED = 2**31 - 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config = field(default_factory=Config)
+    latency: int = 40  # cycles from a request to memory until its answer
+    stall_seed: int | None = None
+    trace: Path | None = None
+
+    @classmethod
+    def from_environment(cls) -> Settings:
+        default = cls()
+        lanes = _number("SMGP_SIM_LANES", 1, 2**10) or default.config.lanes
+        memory_bits = _number("SMGP_SIM_MEMORY_BITS", 1, 2**20) or lanes * WORD_BITS
+        trace = os.environ.get("SMGP_SIM_VCD")
+        return cls(
+            Config(lanes, memory_bits),
+            _number("SMGP_SIM_LATENCY", 1, _MAX_LATENCY) or default.latency,
+            _number("SMGP_SIM_STALLS", 0, _MAX_SEED),
+            Path(trace) if trace else None,
+        )
+
+    def describe(self, name: str, simulator: str) -> DeviceInfo:
+        config = self.config
+        return DeviceInfo(
+            name,
+            f"SMGPU card, {config.lanes} lanes, {config.memory_bits}-bit memory, {simulator}",
+            "simulator",
+            Format.Q8_24,
+            (Format.Q8_24, Format.Q16_16),
+            config.memory_mib << 20,
+            config.clock_mhz,
+            config.ops,
+            config.lanes,
+        )
+
+
+def _number(variable: str, lowest: int, highest: int) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return None
+    if not (text.isdecimal() and lowest <= int(text) <= highest):
+        raise ValueError(f"{variable} must be a whole number from {lowest} to {highest}, not {text!r}")
+    return int(text)
