@@ -53,9 +53,10 @@ class CardDevice(Device):
     def poll(self) -> Status:
         """Also lets `poll_interval` of the card's time pass, since nothing else would."""
         self._require_open()
-        if self._ring.unfinished and not self._state:
-            self._link.run(min(self._cycles_in(self.poll_interval), self._link.slice_cycles))
-        return self._poll()
+        if not self._ring.unfinished:
+            return self._status
+        self._run(self.poll_interval)
+        return replace(self._poll(), busy=self._link.read_register(Register.BUSY))
 
     def counters(self) -> Counters:
         self._require_open()
@@ -106,6 +107,7 @@ class CardDevice(Device):
         host_address = self._link.host_address + _STAGING * WORD_BYTES
         words = transfer_command(kind, host_address, self._blocks[handle].start + offset, count)
         self._ring.push([*self._clearing(handle), Command(words, f"a transfer of {count} words")])
+        self._run(self.timeout)
         self._drain()
 
     def _drain(self) -> None:
@@ -149,21 +151,25 @@ class CardDevice(Device):
 
     def _read_status(self) -> None:
         link = self._link
-        # In this order, whatever happens meanwhile is either seen now or interrupts again.
+        # Acknowledged first, so that whatever finishes meanwhile is either seen now or interrupts again.
         link.write_register(Register.IRQ_PENDING, _NOTIFY)
-        self._state = State(link.read_register(Register.STATE))
-        completed = self._status.completed
+        self._retire()
+        self._state = State(link.read_register(Register.STATE) if self._ring.unfinished else 0)
+        if self._state:
+            self._retire()  # the fence has stopped now, at the command that stopped it
+        status = Status(self._status.completed, irqs=link.read_register(Register.IRQ_PENDING) & ~_NOTIFY)
+        if State.FAULTED in self._state:
+            status = replace(status, fault=self._describe_fault())
+        elif self._ring.unfinished:
+            status = replace(status, waiting_for=self._ring.unfinished[0].label)
+        self._status = status
+
+    def _retire(self) -> None:
         for command in self._ring.retire():
             self._counters.instructions += command.is_instruction
             self._timed_out = False
-            completed = command.fence or completed
-        irqs = link.read_register(Register.IRQ_PENDING) & ~_NOTIFY
-        if State.FAULTED in self._state:
-            self._status = Status(completed, irqs=irqs, fault=self._describe_fault())
-        elif self._ring.unfinished:
-            self._status = Status(completed, link.read_register(Register.BUSY), irqs, self._ring.unfinished[0].label)
-        else:
-            self._status = Status(completed, irqs=irqs)
+            if command.fence:
+                self._status = replace(self._status, completed=command.fence)
 
     def _describe_fault(self) -> str:
         fault = Fault(self._link.read_register(Register.FAULT))
@@ -177,16 +183,18 @@ class CardDevice(Device):
 
     def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:
         limit = self.timeout if timeout is None else timeout
-        cycles_left = limit * self.info.clock_mhz * 1e6
+        left = limit
         while not ready():
             # Nothing changes in a halted card, so the rest of its time need not be simulated.
-            if not cycles_left > 0 or self._state == State.HALTED:
+            if not left > 0 or self._state == State.HALTED:
                 self._timed_out = True
                 raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
-            cycles_left -= self._link.run(math.ceil(min(cycles_left, self._link.slice_cycles)))
+            left -= self._run(left)
 
-    def _cycles_in(self, seconds: float) -> int:
-        return math.ceil(seconds * self.info.clock_mhz * 1e6)
+    def _run(self, seconds: float) -> float:
+        """Until an interrupt, and in any case briefly, so that Ctrl-C is heard. Returns the card's seconds."""
+        hertz = self.info.clock_mhz * 1e6
+        return self._link.run(math.ceil(min(seconds * hertz, self._link.slice_cycles))) / hertz
 
     def _ack_irq(self, irq: Irq) -> None:
         self._link.write_register(Register.IRQ_PENDING, 1 << irq)

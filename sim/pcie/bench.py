@@ -1,0 +1,88 @@
+"""The cocotb test that plays the host: it enumerates the card, then does what the device's process asks."""
+
+from __future__ import annotations
+
+import os
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cocotb
+from cocotb.clock import Clock
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import ClockCycles, Event, First, Timer
+from cocotbext.axi import MemoryRegion
+from cocotbext.pcie.core import Device, RootComplex
+
+from smgp.hal.formats import WORD_BYTES
+from smgp.sim.pcie.bridge import DEVICE_ID, VENDOR_ID, Bridge
+from smgp.sim.pcie.device import CONNECTION_VARIABLE, CocotbLink
+from smgp.sim.settings import Settings
+
+
+class Host:
+    """Its coroutines are the requests that the link can make."""
+
+    def __init__(self, card: Any, settings: Settings) -> None:
+        self._card = card
+        self._period_ps = 2 * round(5e5 / settings.config.clock_mhz)
+        self._bridge = Bridge(card, settings.config.memory_mib << 20, settings.stall_seed)
+        self._root = RootComplex()
+        self._root.split_on_all_rcb = True
+        self._root.make_port().connect(Device(self._bridge))
+        self._window = MemoryRegion(CocotbLink.host_words * WORD_BYTES)
+        self._root.mem_address_space.register_region(self._window, CocotbLink.host_address)
+        self._interrupted = Event()
+
+    async def start(self) -> None:
+        """As an operating system would: enumerate, enable, make bus master, ask for a vector."""
+        self._card.rst.value = 1
+        Clock(self._card.clk, self._period_ps, "ps", impl="gpi").start()
+        await ClockCycles(self._card.clk, 2)
+        self._card.rst.value = 0
+        await self._root.enumerate()
+        function = self._root.find_device(self._bridge.pcie_id)
+        assert (function.vendor_id, function.device_id) == (VENDOR_ID, DEVICE_ID)
+        await function.enable_device()
+        await function.set_master()
+        await function.alloc_irq_vectors(1, 1)
+        function.request_irq(0, self._note_interrupt)
+        self._bar = function.bar_window[0]
+
+    async def _note_interrupt(self) -> None:
+        self._bridge.packets["MSI"] += 1
+        self._interrupted.set()
+
+    async def read_register(self, offset: int) -> int:
+        return int(await self._bar.read_dword(offset))
+
+    async def write_register(self, offset: int, value: int) -> None:
+        await self._bar.write_dword(offset, value)
+
+    async def read_host(self, start: int, length: int) -> bytes:
+        return bytes(self._window[start : start + length])
+
+    async def write_host(self, start: int, data: bytes) -> None:
+        self._window[start : start + len(data)] = data
+
+    async def run(self, cycles: int) -> int:
+        start = get_sim_time("ps")
+        await First(self._interrupted.wait(), Timer(max(cycles, 1) * self._period_ps, "ps"))
+        self._interrupted.clear()
+        return max(round((get_sim_time("ps") - start) / self._period_ps), 1)
+
+    async def packets(self) -> dict[str, int]:
+        return dict(self._bridge.packets)
+
+
+@cocotb.test()
+async def serve(card: Any) -> None:
+    """Time stands still while the test waits for a request. It ends when the other process hangs up."""
+    with Connection(int(os.environ[CONNECTION_VARIABLE])) as connection:
+        host = Host(card, connection.recv())
+        await host.start()
+        while True:
+            try:
+                request, arguments = connection.recv()
+            except EOFError:
+                return
+            connection.send(await getattr(host, request)(*arguments))

@@ -1,0 +1,129 @@
+"""The `cocotb` device, and its link to the simulator's process."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import weakref
+from contextlib import ExitStack
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.card.device import CardDevice
+from smgp.hal.device import DeviceInfo
+from smgp.hal.errors import DeviceError, DeviceNotFoundError
+from smgp.hal.formats import WORD_BYTES, Array
+from smgp.sim.pcie.simulators import TOP, Simulator, find_simulator
+from smgp.sim.settings import Settings
+
+CONNECTION_VARIABLE = "SMGP_BENCH_CONNECTION"
+_ANSWER_SECONDS = 120
+_SHOWN_LINES = 15
+
+
+class CocotbLink:
+    # Above 4 GiB, so that the TLPs carry 64-bit addresses.
+    host_address = 0x5_FFFE_0000
+    host_words = 2**16
+    slice_cycles = 2000
+
+    def __init__(self, simulator: Simulator, settings: Settings) -> None:
+        command, environment = simulator.command(settings.config), _cocotb_environment()
+        with ExitStack() as resources:
+            folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="smgpu-cocotb-")))
+            self._log = folder / "log"
+            self._connection, theirs = Pipe()
+            resources.enter_context(self._connection)
+            with theirs, self._log.open("wb") as log:
+                # In a session of its own, the simulator does not hear the terminal's Ctrl-C.
+                process = subprocess.Popen(
+                    command,
+                    cwd=folder,
+                    env=environment | {CONNECTION_VARIABLE: str(theirs.fileno())},
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            resources.callback(process.wait)
+            resources.callback(process.kill)
+            self._release = weakref.finalize(self, resources.pop_all().close)
+        self._unanswered = 0
+        self._connection.send(settings)
+
+    def read_register(self, offset: int) -> int:
+        return int(self._call("read_register", int(offset)))
+
+    def write_register(self, offset: int, value: int) -> None:
+        self._call("write_register", int(offset), int(value))
+
+    def read_host(self, offset: int, count: int) -> Array:
+        return np.frombuffer(self._call("read_host", offset * WORD_BYTES, count * WORD_BYTES), np.uint32).copy()
+
+    def write_host(self, offset: int, words: Array) -> None:
+        self._call("write_host", offset * WORD_BYTES, words.tobytes())
+
+    def run(self, cycles: int) -> int:
+        return int(self._call("run", cycles))
+
+    def packets(self) -> dict[str, int]:
+        """How many TLPs of each kind have crossed the link, and how many MSIs came."""
+        return dict(self._call("packets"))
+
+    def close(self) -> None:
+        self._release()
+
+    def _call(self, request: str, *arguments: Any) -> Any:
+        try:
+            self._connection.send((request, arguments))
+            self._unanswered += 1
+            # A call that Ctrl-C broke off has left its answer behind.
+            while self._connection.poll(_ANSWER_SECONDS):
+                answer = self._connection.recv()
+                self._unanswered -= 1
+                if not self._unanswered:
+                    return answer
+            problem = f"did not answer in {_ANSWER_SECONDS} s"
+        except (EOFError, ConnectionError):
+            problem = "has stopped"
+        tail = "\n".join(self._log.read_text(errors="replace").splitlines()[-_SHOWN_LINES:])
+        raise DeviceError(f"cocotb: the simulator {problem}. Its log ends:\n{tail}")
+
+
+def _cocotb_environment() -> dict[str, str]:
+    from cocotb_tools.config import pygpi_entry_point
+    from find_libpython import find_libpython
+
+    python_library = os.environ.get("LIBPYTHON_LOC") or find_libpython()
+    if python_library is None:
+        raise DeviceNotFoundError("cocotb needs Python's shared library; install it, such as with `apt install python3-dev`")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("COCOTB_")}
+    return inherited | {
+        "GPI_USERS": f"{python_library};{pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "COCOTB_TOPLEVEL": TOP,
+        "COCOTB_TEST_MODULES": "smgp.sim.pcie.bench",
+        "COCOTB_LOG_LEVEL": "WARNING",
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+    }
+
+
+class CocotbDevice(CardDevice):
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        return [_describe(find_simulator(), Settings.from_environment())]
+
+    def __init__(self, index: int = 0, settings: Settings | None = None) -> None:
+        simulator, settings = find_simulator(), settings or Settings.from_environment()
+        super().__init__(_describe(simulator, settings), CocotbLink(simulator, settings))
+
+
+def _describe(simulator: Simulator, settings: Settings) -> DeviceInfo:
+    return settings.describe("cocotb", f"behind PCIe in {simulator.name}")
