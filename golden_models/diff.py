@@ -15,6 +15,7 @@ from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
 
 _POISON = 0xA5A5A5A5
 _GUARD_WORDS = 16
+_SMALL_CASES, _SMALL_ELEMENTS = 6, 2000
 # Float results must lie within this many roundings of the golden value, relative to the sum of the
 # magnitudes of their terms.
 FLOAT_ROUNDINGS = 8
@@ -41,14 +42,21 @@ def diff(device: Device, op: Op, format: Format, seed: int = 0) -> DiffResult:
     """Fixed point must match bit for bit, clamp flag included; floats within FLOAT_ROUNDINGS."""
     result = DiffResult(op.label, format.value)
     model = ModelDevice()
-    for case in cases_for(op, format, seed):
-        if all(device.info.supports(op, other) for other in case.formats.values()):
-            error, problem = compare(device, model, case)
-            result.cases += 1
-            result.max_abs_error = max(result.max_abs_error, error)
-            if problem and result.ok:
-                result.ok, result.first_difference = False, f"{case}: {problem}"
+    cases = [c for c in cases_for(op, format, seed) if all(device.info.supports(op, f) for f in c.formats.values())]
+    for case in _small_sample(cases, seed) if device.is_slow else cases:
+        error, problem = compare(device, model, case)
+        result.cases += 1
+        result.max_abs_error = max(result.max_abs_error, error)
+        if problem and result.ok:
+            result.ok, result.first_difference = False, f"{case}: {problem}"
     return result
+
+
+def _small_sample(cases: list[Case], seed: int) -> list[Case]:
+    """Spread over the list, and so over its kinds of numbers."""
+    small = [case for case in cases if sum(array.size for array in case.arrays.values()) <= _SMALL_ELEMENTS]
+    rng = np.random.default_rng(seed)
+    return [small[rng.choice(group)] for group in np.array_split(range(len(small)), _SMALL_CASES) if len(group)]
 
 
 def compare(device: Device, model: ModelDevice, case: Case) -> tuple[float, str | None]:

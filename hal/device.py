@@ -112,6 +112,8 @@ class Device(ABC):
     `discover()` list.
     """
 
+    is_slow = False  # so slow that checks should keep to a few small cases
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self.timeout = 600.0  # seconds, for waits that are given no limit of their own

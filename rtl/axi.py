@@ -110,7 +110,8 @@ class Master(wiring.Component):
             m.d.sync += reader.beats.valid.eq(axi.rvalid & (axi.rid == number))
             with m.If(reader.bursts.valid):
                 m.d.comb += [ar.i.valid.eq(1), ar.i.payload.burst.eq(reader.bursts.payload), ar.i.payload.id.eq(number)]
-        return Tally(m, _MAX_READS, fired(ar.i), burst_ended)
+        reads = Tally(m, _MAX_READS, fired(ar.i), burst_ended)
+        return reads
 
     def _write(self, m: Module) -> Tally:
         axi = self.axi
@@ -136,9 +137,9 @@ class Master(wiring.Component):
             w.o.ready.eq(axi.wready),
             axi.bready.eq(1),
         ]
-        outstanding = Tally(m, _MAX_WRITES, fired(aw.i), answered)
-        m.d.sync += has_room.eq(outstanding.count < _MAX_WRITES - 1)
-        return outstanding
+        writes = Tally(m, _MAX_WRITES, fired(aw.i), answered)
+        m.d.sync += has_room.eq(writes.count < _MAX_WRITES - 1)
+        return writes
 
     def _drive_request(self, m: Module, channel: str, requests: Any, burst: Any) -> None:
         fields = {

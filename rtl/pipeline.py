@@ -51,8 +51,8 @@ class Tally:
     """Counts up to `limit` things that come and go. `any` is a register."""
 
     def __init__(self, m: Module, limit: int, up: Value, down: Value, init: int = 0) -> None:
-        self.count = Signal(range(limit + 1), init=init)
-        self.any = Signal(init=init > 0)
+        self.count = Signal(range(limit + 1), init=init, src_loc_at=1)
+        self.any = Signal(init=init > 0, name=f"any_{self.count.name}")
         with m.If(up & ~down):
             m.d.sync += [self.count.eq(self.count + 1), self.any.eq(1)]
         with m.Elif(down & ~up):

@@ -51,7 +51,7 @@ class Registers(wiring.Component):
         scratch = Signal(WORD_BITS)
         pending = Signal(IRQ_BITS)
         mask = Signal(IRQ_BITS)
-        plain = {
+        plain: dict[int, Any] = {
             Register.SCRATCH: scratch,
             Register.RING_LOW: self.ring_address[:WORD_BITS],
             Register.RING_HIGH: self.ring_address[WORD_BITS:],
@@ -72,7 +72,7 @@ class Registers(wiring.Component):
             pending.eq(Mux(queue.was_reset, 0, kept | queue.irqs | self.clamped << Irq.CLAMPED)),
             self.irq.eq((pending & mask).any()),
         ]
-        readable = {
+        readable: dict[int, Any] = {
             Register.IDENTITY: layout.IDENTITY,
             Register.VERSION: layout.PROTOCOL_VERSION,
             Register.LANES: config.lanes,
@@ -88,7 +88,7 @@ class Registers(wiring.Component):
             Register.FAULT: queue.fault,
             Register.IRQ_PENDING: pending,
         }
-        self._answer_reads(m, {**plain, **readable, **self._count(m)})
+        self._answer_reads(m, plain | readable | self._count(m))
         return m
 
     def _count(self, m: Module) -> dict[int, Value]:
@@ -101,14 +101,14 @@ class Registers(wiring.Component):
             Counter.NOC_FLITS: now.read + now.wrote,
             Counter.STALLS: now.working & ~now.issued,
         }
-        halves = {}
+        halves: dict[int, Value] = {}
         for offset, step in steps.items():
             total = Signal(2 * WORD_BITS, name=offset.name.lower())
             m.d.sync += total.eq(total + step)
             halves |= {int(offset): total[:WORD_BITS], offset + WORD_BYTES: total[WORD_BITS:]}
         return halves
 
-    def _accept_writes(self, m: Module) -> tuple[dict[Register, Value], Value]:
+    def _accept_writes(self, m: Module) -> tuple[dict[int, Value], Value]:
         """For each register a pulse, and the value. The response follows the pulse."""
         bus = self.bus
         value = register(WORD_BITS)

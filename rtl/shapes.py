@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from enum import Enum
+
 from amaranth import signed
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from smgp.hal.card.layout import FORMAT_CODES, Fault, Slot
 from smgp.hal.isa import MAX_DIMENSION, Op
@@ -44,7 +46,7 @@ COMMAND = data.StructLayout(
 )
 
 
-class Source(enum.Enum, shape=3):
+class Source(Enum):
     """Where a micro-operation's vector comes from."""
 
     ONES = 0
@@ -54,7 +56,7 @@ class Source(enum.Enum, shape=3):
     HOST = 4  # the next beat from host memory
 
 
-class Factor(enum.Enum, shape=2):
+class Factor(Enum):
     """What the vector is multiplied by."""
 
     SCALAR = 0
@@ -62,7 +64,7 @@ class Factor(enum.Enum, shape=2):
     HELD = 2  # the held vector, lane by lane
 
 
-class Keep(enum.Enum, shape=2):
+class Keep(Enum):
     """What goes into entry `slot` of the on-chip tile."""
 
     NOTHING = 0
@@ -70,7 +72,7 @@ class Keep(enum.Enum, shape=2):
     FIRST_WORD = 2  # as element `word`
 
 
-class Result(enum.Enum, shape=3):
+class Result(Enum):
     """Where the sums go. Anything but NONE ends them, and the next micro-operation starts new ones."""
 
     NONE = 0

@@ -1,12 +1,13 @@
 """Devices under test are named in $SMGP_TEST_DEVICES. One that cannot be opened fails; it is never skipped."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import DEVICES, GPU_STYLE, TEST_EXECUTORS
+from support import CARD_VARIANTS, CARDS, DEVICES, GPU_STYLE, TEST_EXECUTORS
 
 from smgp.executors import HWExecutor, SoftwareExecutor
 from smgp.hal import SMGPU_HAL
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 def _no_device_settings(monkeypatch):
     monkeypatch.delenv("SMGP_DEVICE", raising=False)
     monkeypatch.delenv("SMGP_EMULATE", raising=False)
+    for variable in [name for name in os.environ if name.startswith("SMGP_SIM_")]:
+        monkeypatch.delenv(variable)
 
 
 def _take_gpu_paths(back_end):
@@ -26,12 +29,25 @@ def _take_gpu_paths(back_end):
     back_end._runtime.on_cpu = False
 
 
+@pytest.fixture
+def open_hal(monkeypatch):
+    with ExitStack() as opened:
+
+        def open_(name):
+            for variable, value in CARD_VARIANTS.get(name, {}).items():
+                monkeypatch.setenv(variable, value)
+            # A card counts its own time: a second is a hundred million cycles.
+            hal = SMGPU_HAL(name.partition("+")[0], timeout_ms=500 if name in CARDS else 120_000)
+            if name.endswith(GPU_STYLE):
+                _take_gpu_paths(hal.back_end)
+            return opened.enter_context(hal)
+
+        yield open_
+
+
 @pytest.fixture(params=DEVICES)
-def hal(request):
-    with SMGPU_HAL(request.param.removesuffix(GPU_STYLE), timeout_ms=120_000) as opened:
-        if request.param.endswith(GPU_STYLE):
-            _take_gpu_paths(opened.back_end)
-        yield opened
+def hal(request, open_hal):
+    return open_hal(request.param)
 
 
 @pytest.fixture

@@ -10,7 +10,17 @@ import scipy.sparse as sp
 ROOT = Path(__file__).parents[1]
 # This suffix makes an OpenCL CPU run the kernels and the graph preparation that GPUs use.
 GPU_STYLE = "+gpu"
-DEVICES = os.environ.get("SMGP_TEST_DEVICES", f"model opencl opencl{GPU_STYLE}").split()
+# The card under other settings: the narrow one is what `smgp rtl synth` places and routes.
+CARD_VARIANTS = {
+    "sim+stalls": {"SMGP_SIM_STALLS": "1"},
+    "sim+narrow": {"SMGP_SIM_LANES": "4"},
+    "sim+odd": {"SMGP_SIM_LANES": "2", "SMGP_SIM_MEMORY_BITS": "256", "SMGP_SIM_LATENCY": "1", "SMGP_SIM_STALLS": "2"},
+}
+_DEFAULT_DEVICES = " ".join(["model", "opencl", f"opencl{GPU_STYLE}", "sim", *CARD_VARIANTS, "cocotb"])
+CONFORMING_DEVICES = os.environ.get("SMGP_TEST_DEVICES", _DEFAULT_DEVICES).split()
+# Simulated cards have no floats and are slow: beyond the conformance suite they have tests of their own.
+CARDS = [name for name in CONFORMING_DEVICES if name.partition("+")[0] in ("sim", "cocotb")]
+DEVICES = [name for name in CONFORMING_DEVICES if name not in CARDS]
 REAL_DEVICES = [name for name in DEVICES if not name.endswith(GPU_STYLE)]
 TOLERANCE = {"float64": 1e-8, "float32": 1e-5, "q8.24": 1e-5, "q16.16": 1e-3}
 TEST_EXECUTORS = [

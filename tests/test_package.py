@@ -17,6 +17,8 @@ from support import REAL_DEVICES, ROOT
 LAYERS = {
     "hal": "hal",
     "golden_models": "golden_models",
+    "rtl": "rtl",
+    "sim": "sim",
     "executors": "executors",
     "hw": "src/smgp/hw",
     "files": "src/smgp/files",
@@ -46,7 +48,9 @@ def test_imports_point_one_way(layer):
 
 def test_importing_loads_no_device_library():
     code = "import sys, smgp.core.spectral, smgp.hw.executor, smgp.cli.app; print(*sys.modules)"
-    assert not {"pyopencl", "cupy", "pyarrow", "matplotlib"} & set(run(sys.executable, "-c", code).split())
+    assert not {"amaranth", "cocotb", "cffi", "pyopencl", "cupy", "pyarrow", "matplotlib"} & set(
+        run(sys.executable, "-c", code).split()
+    )
 
 
 @pytest.mark.parametrize("name", REAL_DEVICES)

@@ -76,7 +76,10 @@ class Bridge(MemoryEndpoint):
             start, length = self._burst(request.araddr, request.arlen)
             data = await self.mem_read(start, length)
             for at in range(0, length, self._beat_bytes):
-                beat, is_last = int.from_bytes(data[at : at + self._beat_bytes], "little"), at + self._beat_bytes == length
+                beat, is_last = (
+                    int.from_bytes(data[at : at + self._beat_bytes], "little"),
+                    at + self._beat_bytes == length,
+                )
                 await self._r.send(
                     channels.AxiRTransaction(rid=int(request.arid), rdata=beat, rresp=AxiResp.OKAY, rlast=is_last)
                 )

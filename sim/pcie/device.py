@@ -102,7 +102,9 @@ def _cocotb_environment() -> dict[str, str]:
 
     python_library = os.environ.get("LIBPYTHON_LOC") or find_libpython()
     if python_library is None:
-        raise DeviceNotFoundError("cocotb needs Python's shared library; install it, such as with `apt install python3-dev`")
+        raise DeviceNotFoundError(
+            "cocotb needs Python's shared library; install it, such as with `apt install python3-dev`"
+        )
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COCOTB_")}
     return inherited | {
         "GPI_USERS": f"{python_library};{pygpi_entry_point()}",
@@ -116,6 +118,8 @@ def _cocotb_environment() -> dict[str, str]:
 
 
 class CocotbDevice(CardDevice):
+    is_slow = True
+
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
         return [_describe(find_simulator(), Settings.from_environment())]

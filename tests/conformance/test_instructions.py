@@ -60,32 +60,34 @@ class TestSumsOfProducts:
         assert dot(device, op, format, [WORD_MIN] * 4, [WORD_MIN] * 4, format.frac_bits) == (WORD_MAX, True)
 
     @pytest.mark.parametrize("terms", [5, 700])
-    def test_sums_past_2_to_the_63_cancel_back_into_range(self, device, op, format, terms):
+    def test_sums_past_2_to_the_63_cancel_back_into_range(self, device, op, format, terms, sized):
+        terms = sized(terms, min(terms, 40))
         left = [WORD_MAX] * terms + [-WORD_MAX] * terms + [12345]
         right = [WORD_MAX] * 2 * terms + [1 << format.frac_bits]
         assert dot(device, op, format, left, right, format.frac_bits) == (12345, False)
 
 
 @pytest.mark.parametrize("format", [Format.FLOAT32, Format.Q8_24])
-def test_a_tall_product_is_accurate(device, format):
+def test_a_tall_product_is_accurate(device, format, sized):
     """Equal terms round the same way every time, the worst case for a float sum."""
-    x = np.full((200_003, 8), 0.003 * 2**format.frac_bits).astype(format.storage)
+    x = np.full((sized(200_003, 203), 8), 0.003 * 2**format.frac_bits).astype(format.storage)
     arrays = {"a": x, "b": x, "out": x[:8]}
     case = Case(Op.MATMUL, format, arrays, shift=format.frac_bits, options=frozenset({"transpose_a"}))
     expected = len(x) * float(x[0, 0]) ** 2 / 2**format.frac_bits
     np.testing.assert_allclose(run_case(device, case).outputs["out"], expected, rtol=512 * 2.0**-24)
 
 
-def test_float32_matmul_keeps_every_bit_of_its_inputs(device):
+@pytest.mark.parametrize("format", [Format.FLOAT32])
+def test_float32_matmul_keeps_every_bit_of_its_inputs(device, format):
     """TF32 would keep ten."""
     a = np.random.default_rng(0).standard_normal((256, 256)).astype(np.float32)
-    case = Case(Op.MATMUL, Format.FLOAT32, {"a": a, "b": np.eye(256, dtype=np.float32), "out": a * 0})
+    case = Case(Op.MATMUL, format, {"a": a, "b": np.eye(256, dtype=np.float32), "out": a * 0})
     np.testing.assert_array_equal(run_case(device, case).outputs["out"], a)
 
 
 @pytest.mark.parametrize("format", NUMERIC)
-def test_a_row_with_very_many_entries(device, format):
-    rng, n, length = np.random.default_rng(0), 300, 100_000
+def test_a_row_with_very_many_entries(device, format, sized):
+    rng, n, length = np.random.default_rng(0), sized(300, 30), sized(100_000, 1000)
     x, values = (
         (rng.uniform(-1, 1, shape) * 2**format.frac_bits / 8).astype(format.storage) for shape in ((n, 8), (1, length))
     )
@@ -109,3 +111,13 @@ def test_a_degree_beyond_the_format_stays_in_the_accumulator(device):
     arrays = {"indptr": words([0, 1024]), "weights": words([1 << 24] * 1024), "out": words([0])}
     outcome = run_case(device, Case(Op.DEGREE_SCALE, Format.Q8_24, arrays, shift=24, formats={"indptr": Format.INDEX}))
     assert (outcome.outputs["out"].item(), outcome.clamped) == ((1 << 24) // 32, False)
+
+
+def test_formats_that_a_device_lacks_are_refused(device):
+    for format in NUMERIC:
+        case = Case(Op.FILL, format, {"out": np.ones((2, 2), format.storage)}, (0,))
+        if format in device.info.formats:
+            assert not run_case(device, case).outputs["out"].any()
+        else:
+            with pytest.raises(ValueError, match=f"cannot run fill in {format}"):
+                run_case(device, case)

@@ -26,15 +26,16 @@ def test_round_trips_touch_only_their_words(device, count, offset):
     np.testing.assert_array_equal(device.read(handle, 0, 2100), expected)
 
 
-def test_a_large_round_trip(device):
-    data = random_words(35_000_001)
+def test_a_large_round_trip(device, sized):
+    data = random_words(sized(35_000_001, 70_001))
     handle = device.alloc(len(data) + 1)
     device.write(handle, 1, data)
     assert np.array_equal(device.read(handle, 1, len(data)), data)
 
 
 @pytest.mark.parametrize("count", [10, 1_000_000])
-def test_arrays_belong_to_the_caller(device, count):
+def test_arrays_belong_to_the_caller(device, count, sized):
+    count = sized(count, min(count, 3000))
     handle, data = device.alloc(count), random_words(count)
     device.write(handle, 0, data)
     data[:] = 0
@@ -53,9 +54,10 @@ def test_new_buffers_are_zero_even_in_reused_memory(device):
         device.free(handle)
 
 
-def test_reads_and_writes_keep_their_place_in_the_queue(device):
-    handle = device.alloc(100_000)
-    device.execute(fill(handle, 100_000, 2))
+def test_reads_and_writes_keep_their_place_in_the_queue(device, sized):
+    count = sized(100_000, 3000)
+    handle = device.alloc(count)
+    device.execute(fill(handle, count, 2))
     device.write(handle, 0, np.array([5], np.uint32))
     assert device.read(handle, 0, 2).tolist() == [5, 2 << 16]
 

@@ -149,8 +149,9 @@ def test_a_pattern_is_checked_again_after_it_changes(hal, program, by_instructio
         hal.wait_done()
 
 
-def test_converting_nan_to_fixed_point_faults(hal, program):
-    x = program.put("x", [1.0, np.nan], "float32")
+@pytest.mark.parametrize("format", ["float32"])
+def test_converting_nan_to_fixed_point_faults(hal, program, format):
+    x = program.put("x", [1.0, np.nan], format)
     hal.execute(*program.instruction(Op.CONVERT, x=x, out=program.put("y", [0.0, 0.0])))
     with pytest.raises(DeviceFaultError, match=r"convert.*NaN"):
         hal.wait_done()

@@ -14,7 +14,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 Device = Annotated[
     str | None,
-    typer.Option(help="model, opencl[:N], cuda[:N] or auto; see `smgp info`. [default: $SMGP_DEVICE, else auto]"),
+    typer.Option(help="model, sim, cocotb, opencl[:N], cuda[:N] or auto. [default: $SMGP_DEVICE, else auto]"),
 ]
 NumberFormat = Annotated[
     str | None, typer.Option("--format", help="float32, float64, q8.24 or q16.16. [default: the device's own]")
@@ -92,6 +92,52 @@ def info(json: Json = False) -> None:
     from smgp.cli.devices import info_report
 
     info_report().show(json)
+
+
+rtl = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Export and synthesise the card.")
+app.add_typer(rtl, name="rtl")
+
+Lanes = Annotated[int, typer.Option(help="Multiplier lanes: 2, 4, 8, 16 or 32.")]
+MemoryBits = Annotated[int | None, typer.Option(help="Width of the memory port. [default: 32 for each lane]")]
+Engines = Annotated[str, typer.Option(help="Engines beside the memory instructions, with commas; or none.")]
+ClockMhz = Annotated[int, typer.Option(help="The clock that the card reports, and that synthesis aims for.")]
+
+
+@rtl.command()
+def verilog(
+    out: Annotated[Path, typer.Option(help="Where to write the Verilog, a .v file.")] = Path("smgpu.v"),
+    lanes: Lanes = 16,
+    memory_bits: MemoryBits = None,
+    engines: Engines = "spectral,dense",
+    memory_mib: Annotated[int, typer.Option(help="The size of device memory that the card reports.")] = 4096,
+    clock_mhz: ClockMhz = 100,
+    json: Json = False,
+) -> None:
+    """Write the card as one Verilog file, whose top module is smgpu."""
+    from smgp.cli.rtl import configuration, verilog_report
+
+    verilog_report(configuration(lanes, memory_bits, engines, memory_mib=memory_mib, clock_mhz=clock_mhz), out).show(
+        json
+    )
+
+
+@rtl.command()
+def synth(
+    target: Annotated[str, typer.Option(help="ecp5 to place and route, or ultrascale to count resources.")] = "ecp5",
+    lanes: Lanes = 4,
+    memory_bits: MemoryBits = None,
+    engines: Engines = "spectral,dense",
+    clock_mhz: ClockMhz = 100,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Chooses the placement.")] = 1,
+    keep: Annotated[Path | None, typer.Option(help="A new folder in which to leave netlists and logs.")] = None,
+    json: Json = False,
+) -> None:
+    """Report the card's area and clock; exit with 1 if it misses --clock-mhz."""
+    from smgp.cli.rtl import configuration, synthesis_report
+
+    report = synthesis_report(configuration(lanes, memory_bits, engines, clock_mhz=clock_mhz), target, seed, keep)
+    report.show(json)
+    raise typer.Exit(0 if report.facts["ok"] else 1)
 
 
 def main() -> None:

@@ -29,7 +29,8 @@ def diff_report(device_name: str | None, op_name: str | None, seed: int) -> Repo
         {"ok": ok, "device": device.info.name, "results": [asdict(result) for result in results]},
         [
             *table([("instruction", "format", "cases", "largest error", "result"), *rows]),
-            f"{device.info.name} {'matches' if ok else 'DIFFERS from'} the golden model",
+            f"{device.info.name} {'matches' if ok else 'DIFFERS from'} the golden model"
+            + " on a sample of small cases" * device.is_slow,
         ],
     )
 
@@ -44,6 +45,7 @@ def info_report() -> Report:
             "native_format": info.native_format.value,
             "formats": [format.value for format in info.formats],
             "memory_bytes": info.memory_bytes,
+            **({"lanes": info.lanes} if info.lanes else {}),
         }
         for info in present
     ]

@@ -21,11 +21,14 @@ def run(a_path: Path, b_path: Path, out: Path, device: str | None, format: str |
         start = time.perf_counter()
         product = executor.matmul(a, b)
         seconds = time.perf_counter() - start
+        cycles = executor.hal.read_perf_counters().cycles if executor.hal else 0
     with replacing(out) as stream:
         np.save(stream, product)
+    facts = {"device": executor.device, "format": executor.format.value, "seconds": seconds}
+    taken = f"{seconds:.2f} s" + f" and {cycles:,} cycles" * bool(cycles)
     return Report(
-        {"device": executor.device, "format": executor.format.value, "seconds": seconds},
-        [f"Wrote {out}, of shape {product.shape}: {seconds:.2f} s on {executor.device} in {executor.format}"],
+        facts | ({"cycles": cycles} if cycles else {}),
+        [f"Wrote {out}, of shape {product.shape}: {taken} on {executor.device} in {executor.format}"],
     )
 
 

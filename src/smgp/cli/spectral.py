@@ -54,6 +54,7 @@ def run(request: Request) -> Report:
         start = time.perf_counter()
         pairs = executor.eigenpairs(adjacency, max(request.k, request.clusters or 0), tol=request.tol, progress=show)
         seconds = time.perf_counter() - start
+        cycles = executor.hal.read_perf_counters().cycles if executor.hal else 0
 
         activity.message = "Clustering and writing"
         labels = cluster_labels(pairs.vectors[:, : request.clusters]) if request.clusters else None
@@ -75,6 +76,7 @@ def run(request: Request) -> Report:
         "device": executor.device,
         "format": executor.format.value,
         "seconds": seconds,
+        **({"cycles": cycles} if cycles else {}),
     }
     if labels is not None:
         facts["cluster_sizes"] = np.bincount(labels).tolist()
@@ -92,10 +94,11 @@ def _load(request: Request) -> tuple[list[Hashable], sp.csr_array]:
 
 def _summary(request: Request, facts: dict[str, Any]) -> list[str]:
     values, components = facts["eigenvalues"], facts["components"]
+    cycles = f" and {facts['cycles']:,} cycles" if "cycles" in facts else ""
     lines = [
         f"{request.file}: {facts['nodes']:,} nodes, {facts['edges']:,} edges, "
         f"{components:,} component{'s' * (components != 1)}",
-        f"Solved on {facts['device']} in {facts['format']} in {facts['seconds']:.2f} s; "
+        f"Solved on {facts['device']} in {facts['format']} in {facts['seconds']:.2f} s{cycles}; "
         f"largest residual {facts['max_residual']:.1e}",
         *table([("", "eigenvalue"), *((str(index), f"{value:.8f}") for index, value in enumerate(values))]),
     ]

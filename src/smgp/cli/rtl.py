@@ -1,0 +1,77 @@
+"""`smgp rtl verilog` and `smgp rtl synth`."""
+
+from __future__ import annotations
+
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from smgp.cli.output import Activity, Report, check_destination, table
+from smgp.files.results import replacing
+from smgp.hal.isa import Engine
+from smgp.rtl import synthesis
+from smgp.rtl.config import OPTIONAL_ENGINES, WORD_BITS, Config
+from smgp.rtl.export import TOP, to_verilog
+
+_ENGINES = {str(engine.name).lower(): engine for engine in Engine if engine & OPTIONAL_ENGINES}
+_TARGETS = ("ecp5", "ultrascale")
+
+
+def configuration(lanes: int, memory_bits: int | None, engines: str, **more: int) -> Config:
+    names = set(engines.lower().replace(",", " ").split()) - {"none"}
+    if unknown := names - _ENGINES.keys():
+        raise ValueError(f"--engines takes {', '.join(_ENGINES)} or none, not {min(unknown)!r}")
+    memory_bits = lanes * WORD_BITS if memory_bits is None else memory_bits
+    return Config(lanes, memory_bits, sum(_ENGINES[name] for name in names), **more)
+
+
+def verilog_report(config: Config, out: Path) -> Report:
+    check_destination("--out", out, (".v",))
+    with Activity("Writing Verilog"):
+        verilog = to_verilog(config)
+    with replacing(out) as stream:
+        stream.write(verilog.encode())
+    return Report({"out": str(out), "top": TOP, **_facts(config)}, [f"Wrote {out}: module {TOP}, {_summary(config)}"])
+
+
+def synthesis_report(config: Config, target: str, seed: int, keep: Path | None) -> Report:
+    if target.lower() not in _TARGETS:
+        raise ValueError(f"--target must be {' or '.join(_TARGETS)}, not {target!r}")
+    if keep:
+        keep.mkdir(parents=True)
+    with (
+        nullcontext(keep) if keep else tempfile.TemporaryDirectory() as folder,
+        Activity("Writing Verilog") as activity,
+    ):
+
+        def show(message: str) -> None:
+            activity.message = message
+
+        if target.lower() == "ecp5":
+            figures = synthesis.place_and_route_ecp5(to_verilog(config), Path(folder), config.clock_mhz, seed, show)
+        else:
+            figures = synthesis.count_ultrascale(to_verilog(config), Path(folder), show)
+
+    ok = figures.clock_mhz is None or figures.clock_mhz >= config.clock_mhz
+    rows = [
+        (name.replace("_", " "), f"{count:,}", f"of {figures.available[name]:,}" if figures.available else "")
+        for name, count in figures.used.items()
+    ]
+    lines = [f"{figures.part}: {_summary(config)}", *table(rows)]
+    if figures.clock_mhz is not None:
+        lines.append(
+            f"Routed at {figures.clock_mhz:.1f} MHz, which {'meets' if ok else 'MISSES'} {config.clock_mhz} MHz"
+        )
+    facts = {"ok": ok, "part": figures.part, **_facts(config), "resources": figures.used, "fmax_mhz": figures.clock_mhz}
+    return Report(facts, lines)
+
+
+def _facts(config: Config) -> dict[str, Any]:
+    engines = [name for name, engine in _ENGINES.items() if engine & config.engines]
+    return {"lanes": config.lanes, "memory_bits": config.memory_bits, "engines": engines}
+
+
+def _summary(config: Config) -> str:
+    engines = ", ".join(_facts(config)["engines"]) or "none"
+    return f"{config.lanes} lanes, {config.memory_bits}-bit memory, engines: {engines}"

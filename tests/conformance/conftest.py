@@ -1,0 +1,25 @@
+import pytest
+from support import CARDS, CONFORMING_DEVICES
+
+from smgp.hal import Format
+
+
+@pytest.fixture(params=CONFORMING_DEVICES)
+def hal(request, open_hal):
+    return open_hal(request.param)
+
+
+@pytest.fixture
+def sized(device):
+    """A test's size, or a small one for a device that would take hours."""
+    return lambda full, small: small if device.is_slow else full
+
+
+def pytest_collection_modifyitems(config, items):
+    """Cards have no floats. That they refuse them is a test of its own."""
+
+    def asks_a_card_for_floats(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return parameters.get("hal") in CARDS and parameters.get("format") in (Format.FLOAT32, Format.FLOAT64)
+
+    items[:] = [item for item in items if not asks_a_card_for_floats(item)]
