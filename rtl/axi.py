@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 from amaranth.utils import exact_log2
 
 from smgp.rtl.buffers import Skid, fired
 from smgp.rtl.config import WORD_BITS
-from smgp.rtl.pipeline import Tally, register
+from smgp.rtl.pipeline import Tally, pack, register, stage
 
 ID_BITS = 4
 OKAY, SLVERR = 0b00, 0b10
@@ -69,9 +69,10 @@ class Bus:
 
 
 class Master(wiring.Component):
-    """One AXI4 master for a writer and several readers. Each reader has its own ID; the first has priority.
+    """One AXI4 master for a writer and several readers. Each reader has its own ID.
 
-    `quiet` says that nothing is outstanding, and `error` pulses for a response other than OKAY.
+    The last reader may ask in every cycle; the others go first, at half that rate between them.
+    `quiet` says that nothing was outstanding a cycle ago, and `error` pulses for a response other than OKAY.
     """
 
     def __init__(self, bus: Bus, readers: int) -> None:
@@ -90,30 +91,49 @@ class Master(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         axi = self.axi
-        reads, writes = self._read(m), self._write(m)
-        m.d.comb += self.quiet.eq(~reads.any & ~writes.any)
-        m.d.sync += self.error.eq(axi.rvalid & (axi.rresp != OKAY) | axi.bvalid & (axi.bresp != OKAY))
+        is_reading, is_writing = self._read(m), self._write(m)
+        m.d.sync += [
+            self.quiet.eq(~is_reading & ~is_writing),
+            self.error.eq(axi.rvalid & (axi.rresp != OKAY) | axi.bvalid & (axi.bresp != OKAY)),
+        ]
         return m
 
-    def _read(self, m: Module) -> Tally:
+    def _read(self, m: Module) -> Value:
+        """Returns whether any read is outstanding."""
         axi = self.axi
-        m.submodules.ar = ar = Skid(data.StructLayout({"burst": self._bus.burst, "id": ID_BITS}))
+        request = data.StructLayout({"burst": self._bus.burst, "id": ID_BITS})
+        m.submodules.ar = ar = Skid(request)
         self._drive_request(m, "ar", ar.o, ar.o.payload.burst)
         m.d.comb += [axi.arid.eq(ar.o.payload.id), axi.rready.eq(1)]
 
-        beat = register(self._bus.data_bits)
-        burst_ended = Signal()
-        m.d.sync += [beat.eq(axi.rdata), burst_ended.eq(axi.rvalid & axi.rlast)]
-        for number, reader in reversed(list(enumerate(self.readers))):
-            outranked = Cat(other.bursts.valid for other in self.readers[:number]).any()
-            m.d.comb += [reader.bursts.ready.eq(ar.i.ready & ~outranked), reader.beats.payload.eq(beat)]
-            m.d.sync += reader.beats.valid.eq(axi.rvalid & (axi.rid == number))
-            with m.If(reader.bursts.valid):
-                m.d.comb += [ar.i.valid.eq(1), ar.i.payload.burst.eq(reader.bursts.payload), ar.i.payload.id.eq(number)]
-        reads = Tally(m, _MAX_READS, fired(ar.i), burst_ended)
-        return reads
+        *occasional, bulk = self.readers
+        chosen = register(request)
+        has_chosen = Signal()
+        with m.If(has_chosen):
+            m.d.sync += has_chosen.eq(~ar.i.ready)
+        for number, reader in reversed(list(enumerate(occasional))):
+            outranked = Cat(other.bursts.valid for other in occasional[:number]).any()
+            m.d.comb += reader.bursts.ready.eq(~has_chosen & ~outranked)
+            with m.If(~has_chosen & reader.bursts.valid):
+                m.d.sync += [has_chosen.eq(1), chosen.eq(pack(request, burst=reader.bursts.payload, id=number))]
+        m.d.comb += [
+            bulk.bursts.ready.eq(ar.i.ready & ~has_chosen),
+            ar.i.valid.eq(has_chosen | bulk.bursts.valid),
+            ar.i.payload.eq(Mux(has_chosen, chosen, pack(request, burst=bulk.bursts.payload, id=len(occasional)))),
+        ]
 
-    def _write(self, m: Module) -> Tally:
+        beat = stage(m, axi.rdata)
+        for number, reader in enumerate(self.readers):
+            m.d.comb += reader.beats.payload.eq(beat)
+            m.d.sync += reader.beats.valid.eq(axi.rvalid & (axi.rid == number))
+        sent = Signal()
+        ended = Signal()
+        m.d.sync += [sent.eq(axi.arvalid & axi.arready), ended.eq(axi.rvalid & axi.rlast)]
+        reads = Tally(m, _MAX_READS, sent, ended)
+        return has_chosen | axi.arvalid | sent | reads.any
+
+    def _write(self, m: Module) -> Value:
+        """Returns whether any write is outstanding."""
         axi = self.axi
         m.submodules.aw = aw = Skid(self._bus.burst)
         m.submodules.w = w = Skid(self._bus.beat)
@@ -139,7 +159,7 @@ class Master(wiring.Component):
         ]
         writes = Tally(m, _MAX_WRITES, fired(aw.i), answered)
         m.d.sync += has_room.eq(writes.count < _MAX_WRITES - 1)
-        return writes
+        return writes.any
 
     def _drive_request(self, m: Module, channel: str, requests: Any, burst: Any) -> None:
         fields = {

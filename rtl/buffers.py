@@ -50,7 +50,8 @@ class _Ring:
         assert depth.bit_count() == 1
         payload = Value.cast(payload)
         # No word is read while it is written, so synthesis need add no bypass.
-        m.submodules.ram = ram = memory.Memory(shape=len(payload), depth=depth, init=[], attrs={"no_rw_check": 1})
+        hints = {"no_rw_check": 1, "ram_style": "block"}
+        m.submodules.ram = ram = memory.Memory(shape=len(payload), depth=depth, init=[], attrs=hints)
         writer, reader = ram.write_port(), ram.read_port()
         write_at = Signal(range(depth))
         read_at = Signal(range(depth))
@@ -66,12 +67,14 @@ class _Ring:
 class Fifo(wiring.Component):
     """A RAM of `depth` items, with registers in every signal. Latency 3, at full rate.
 
-    `ready` falls one item early. A writer that counts its items may ignore it and send `depth` of them.
+    With `slack`, the writer is not held back by `i.ready`. It counts its items itself, or watches `has_room`,
+    after whose last high cycle `slack` more items may come.
     """
 
-    def __init__(self, shape: Any, depth: int, *, counted: bool = False) -> None:
-        self._depth = depth
-        super().__init__({"i": In(stream.Signature(shape, always_ready=counted)), "o": Out(stream.Signature(shape))})
+    def __init__(self, shape: Any, depth: int, *, slack: int | None = None) -> None:
+        self._depth, self._slack = depth, slack
+        entrance = stream.Signature(shape, always_ready=slack is not None)
+        super().__init__({"i": In(entrance), "o": Out(stream.Signature(shape)), "has_room": Out(1)})
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -85,8 +88,9 @@ class Fifo(wiring.Component):
         head_is_free = ~head_valid | front_is_free
 
         m.d.comb += [push.eq(fired(self.i)), pop.eq(stored.any & head_is_free), self.o.payload.eq(front)]
-        if not self.i.signature.always_ready:
-            m.d.sync += self.i.ready.eq(stored.count < self._depth - 1)
+        m.d.sync += self.has_room.eq(stored.count < self._depth - 1 - (self._slack or 0))
+        if self._slack is None:
+            m.d.comb += self.i.ready.eq(self.has_room)
         with m.If(head_is_free):
             m.d.sync += head_valid.eq(stored.any)
         with m.If(front_is_free):

@@ -80,6 +80,7 @@ class Card(wiring.Component):
             registers.activity.eq(activity),
             engines.command.eq(decoder.command),
             engines.run.eq(queue.run),
+            engines.has_room.eq(datapath.has_room),
             datapath.command.eq(decoder.command),
             queue.decoded.eq(decoder.decoded),
             queue.summary.eq(decoder.summary),

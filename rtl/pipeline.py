@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
+from amaranth.utils import exact_log2
 
 
 def register(shape: Any) -> Any:
@@ -36,7 +37,7 @@ def pack(layout: data.StructLayout, source: Any = None, **fields: Any) -> Any:
 
 def _fitted(value: Any, width: int) -> Value:
     bits = Value.cast(value)
-    return bits[:width] if len(bits) >= width else Cat(bits, Value.cast(0).replicate(width))[:width]
+    return bits[:width] if len(bits) >= width else Cat(bits, Const(0, width - len(bits)))
 
 
 def low_product(m: Module, a: Value, b: Value) -> Value:
@@ -62,28 +63,39 @@ class Tally:
 class Loop:
     """`for index in range(0, limit, step)`, but with at least one turn, and starting over after the last.
 
-    `last` is a register, so that loops nest without long paths.
+    `step` is a power of two, and `size` is what is left of `limit`, up to `step`. `last` is a register, so
+    that loops nest without long paths. `limit` must hold still from `restart` on.
     """
 
     def __init__(self, m: Module, limit: Value, step: int = 1) -> None:
-        self._m, self._limit, self._step = m, limit, step
-        self.index = register(len(limit))
+        self._m = m
+        step_bits = exact_log2(step)
+        turn = register(max(len(limit) - step_bits, 1))
+        self.index = Cat(Const(0, step_bits), turn)
         self.last = register(1)
-        self._left = register(len(limit))
-        self.size = Mux(self.last, self._left[: step.bit_length()], step)
+        self.size = Mux(self.last, (limit - self.index)[: step_bits + 1], step)
+        self._restarts = Signal()
+        self._advances = Signal()
+
+        next_to_last = stage(m, (limit - (step + 1))[step_bits:][: len(turn)])
+        wraps = self.last | self._restarts
+        with m.If(self._advances | self._restarts):
+            # A mask, not a choice: synthesis would make a reset of that, and hang it behind the enable.
+            m.d.sync += [
+                turn.eq((turn + 1) & (~wraps).replicate(len(turn))),
+                self.last.eq(Mux(wraps, _at_most(limit, step_bits), turn == next_to_last)),
+            ]
 
     def restart(self) -> None:
-        self._m.d.sync += [self.index.eq(0), self._left.eq(self._limit), self.last.eq(self._limit <= self._step)]
+        self._m.d.comb += self._restarts.eq(1)
 
     def advance(self) -> None:
-        with self._m.If(self.last):
-            self.restart()
-        with self._m.Else():
-            self._m.d.sync += [
-                self.index.eq(self.index + self._step),
-                self._left.eq(self._left - self._step),
-                self.last.eq(self._left <= 2 * self._step),
-            ]
+        self._m.d.comb += self._advances.eq(1)
+
+
+def _at_most(value: Value, exponent: int) -> Value:
+    """value <= 2^exponent, without a carry chain."""
+    return ~value[exponent + 1 :].any() & ~(value[exponent] & value[:exponent].any())
 
 
 class Sweep:

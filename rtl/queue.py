@@ -30,7 +30,7 @@ QUEUE_PORT = wiring.Signature(
     }
 )
 # The engines are in reset two cycles after `run` falls; only then can the ports be trusted to stay quiet.
-_SETTLE_CYCLES = 3
+_SETTLE_CYCLES = 4
 
 
 class Queue(wiring.Component):

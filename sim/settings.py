@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from smgp.hal.device import DeviceInfo
+from smgp.hal.errors import DeviceNotFoundError
 from smgp.hal.formats import Format
 from smgp.rtl.config import WORD_BITS, Config
 
@@ -23,16 +24,18 @@ class Settings:
 
     @classmethod
     def from_environment(cls) -> Settings:
-        default = cls()
-        lanes = _number("SMGP_SIM_LANES", 1, 2**10) or default.config.lanes
-        memory_bits = _number("SMGP_SIM_MEMORY_BITS", 1, 2**20) or lanes * WORD_BITS
-        trace = os.environ.get("SMGP_SIM_VCD")
-        return cls(
-            Config(lanes, memory_bits),
-            _number("SMGP_SIM_LATENCY", 1, _MAX_LATENCY) or default.latency,
-            _number("SMGP_SIM_STALLS", 0, _MAX_SEED),
-            Path(trace) if trace else None,
-        )
+        """Bad settings make the simulators unavailable, with the reason, and leave other devices alone."""
+        default, trace = cls(), os.environ.get("SMGP_SIM_VCD")
+        try:
+            lanes = _number("SMGP_SIM_LANES", 1, 2**10) or default.config.lanes
+            return cls(
+                Config(lanes, _number("SMGP_SIM_MEMORY_BITS", 1, 2**20) or lanes * WORD_BITS),
+                _number("SMGP_SIM_LATENCY", 1, _MAX_LATENCY) or default.latency,
+                _number("SMGP_SIM_STALLS", 0, _MAX_SEED),
+                Path(trace) if trace else None,
+            )
+        except ValueError as error:
+            raise DeviceNotFoundError(str(error)) from None
 
     def describe(self, name: str, simulator: str) -> DeviceInfo:
         config = self.config

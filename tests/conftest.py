@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import CARD_VARIANTS, CARDS, DEVICES, GPU_STYLE, TEST_EXECUTORS
+from support import CARD_VARIANTS, CARDS, DEVICES, GPU_STYLE, ROOT, TEST_EXECUTORS
 
 from smgp.executors import HWExecutor, SoftwareExecutor
 from smgp.hal import SMGPU_HAL
+
+# Where `make test` puts Verilator if the system has none new enough.
+os.environ["PATH"] = f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

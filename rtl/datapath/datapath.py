@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -34,7 +34,8 @@ class Datapath(wiring.Component):
         super().__init__(
             {
                 "command": In(COMMAND),
-                "micro_ops": In(stream.Signature(shapes.micro_op)),
+                "micro_ops": In(stream.Signature(shapes.micro_op, always_ready=True)),
+                "has_room": Out(1),
                 "reader": Out(shapes.memory.reader),
                 "writer": Out(shapes.memory.writer),
                 "from_host": In(stream.Signature(shapes.config.vector_bits, always_ready=True)),
@@ -75,6 +76,7 @@ class Datapath(wiring.Component):
         feeds_back = lanes.o.payload.outcome.result == Result.FEEDBACK
         m.d.comb += [
             locator.command.eq(self.command),
+            self.has_room.eq(locator.has_room),
             issuer.available.eq(Cat(inbox.any for inbox in inboxes)),
             Cat(inbox.take for inbox in inboxes).eq(issuer.take),
             issuer.stored.eq(storer.stored),
@@ -93,11 +95,9 @@ class Datapath(wiring.Component):
         # The issuer holds other stores back while a root is under way, so the two never meet.
         with m.If(lanes.radicands.valid):
             root_outcome = stage(m, lanes.radicands.payload.outcome)
-        m.d.comb += storer.i.valid.eq(root.o.valid | lanes.o.valid & ~feeds_back)
-        with m.If(root.o.valid):
-            m.d.comb += storer.i.payload.eq(Cat(root.o.payload.replicate(config.lanes), root_outcome))
-        with m.Else():
-            m.d.comb += storer.i.payload.eq(lanes.o.payload)
+        as_vector = Cat(root.o.payload.replicate(config.lanes), root_outcome)
+        m.d.sync += storer.i.valid.eq(root.o.valid | lanes.o.valid & ~feeds_back)
+        m.d.comb += storer.i.payload.eq(stage(m, Mux(root.o.valid, as_vector, lanes.o.payload)))
 
         finished = Signal()
         m.d.sync += [

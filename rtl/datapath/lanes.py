@@ -201,7 +201,7 @@ class Lanes(wiring.Component):
             self.radicands.payload.outcome.eq(ops[_ROUND]),
             radicand.total.eq(total),
             radicand.shift.eq(ops[_ROUND].shift),
-            radicand.inverse.eq(ops[_ROUND].result == Result.INVERSE_ROOT),
+            radicand.inverse.eq(flag(_ROUND, Result.INVERSE_ROOT)),
             self.finished.eq(flag(_DELIVER, Result.FINISH)),
         ]
         return m

@@ -8,17 +8,20 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from smgp.rtl.buffers import Skid
+from smgp.rtl.buffers import Fifo
 from smgp.rtl.pipeline import delay_line, low_product, pack, register, stage
 from smgp.rtl.shapes import ADDRESS_BITS, COMMAND, SIZE_BITS, Shapes, Source
 
 _STAGES = 5
+# How long an engine may take to hear of `has_room` and to send what it has already made.
+_ENGINE_LATENCY = 4
+_QUEUE_DEPTH = 32
 
 
 class Locator(wiring.Component):
     """Gives each micro-operation `address + row * stride + column` in its operand and in its target.
 
-    Latency 6, at full rate. `i.ready` is a register.
+    Its pipeline never stalls: it ends in a queue, and engines send only while that `has_room`.
     """
 
     def __init__(self, shapes: Shapes) -> None:
@@ -26,7 +29,8 @@ class Locator(wiring.Component):
         super().__init__(
             {
                 "command": In(COMMAND),
-                "i": In(stream.Signature(shapes.micro_op)),
+                "i": In(stream.Signature(shapes.micro_op, always_ready=True)),
+                "has_room": Out(1),
                 "o": Out(stream.Signature(shapes.located)),
             }
         )
@@ -34,25 +38,24 @@ class Locator(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         shapes, config = self._shapes, self._shapes.config
-        m.submodules.skid = skid = Skid(shapes.located)
-        connect(m, skid.o, flipped(self.o))
-        valid = Signal(_STAGES)
+        m.submodules.queue = queue = Fifo(shapes.located, _QUEUE_DEPTH, slack=_ENGINE_LATENCY + _STAGES)
+        connect(m, queue.o, flipped(self.o))
 
-        with m.If(skid.i.ready):
-            op = stage(m, self.i.payload)
-            m.d.sync += valid.eq(Cat(self.i.valid, valid[0] & (op.count != 0), valid[1:]))
-            row = stage(m, op.row)
-            column = stage(m, op.column)
-            load_at = self._address(m, op.operand, row, column)
-            store_at = self._address(m, op.target, row, column)
-            rest = delay_line(m, pack(shapes.unplaced, op), _STAGES - 1)
-            past_line = load_at[: config.offset_bits] + rest[-2].count > config.line_words
-            straddles = stage(m, (rest[-2].source == Source.MEMORY) & past_line)
-            load_at = stage(m, load_at)
-            store_at = stage(m, store_at)
+        op = stage(m, self.i.payload)
+        valid = Signal(_STAGES)
+        m.d.sync += valid.eq(Cat(self.i.valid, valid[0] & (op.count != 0), valid[1:]))
+        row = stage(m, op.row)
+        column = stage(m, op.column)
+        load_at = self._address(m, op.operand, row, column)
+        store_at = self._address(m, op.target, row, column)
+        rest = delay_line(m, pack(shapes.unplaced, op), _STAGES - 1)
+        past_line = load_at[: config.offset_bits] + rest[-2].count > config.line_words
+        straddles = stage(m, (rest[-2].source == Source.MEMORY) & past_line)
+        load_at = stage(m, load_at)
+        store_at = stage(m, store_at)
 
         located = pack(shapes.located, rest[-1], load_at=load_at, store_at=store_at, straddles=straddles)
-        m.d.comb += [self.i.ready.eq(skid.i.ready), skid.i.valid.eq(valid[-1]), skid.i.payload.eq(located)]
+        m.d.comb += [self.has_room.eq(queue.has_room), queue.i.valid.eq(valid[-1]), queue.i.payload.eq(located)]
         return m
 
     def _address(self, m: Module, slot: Value, row: Value, column: Value) -> Any:

@@ -46,17 +46,18 @@ class Selector(wiring.Component):
         fetching, keeping, pairing = ops[_ARRIVAL:]
 
         fetched = self._fetch(m, fetching)
-        kept = self._tile(m, keeping, valid[_ARRIVAL], fetched)
-        vector = stage(m, Mux(keeping.source == Source.KEPT, kept, fetched))
+        kept = self._tile(m, fetching, valid[_ARRIVAL - 1], fetched)
+        vector = stage(m, Mux(stage(m, fetching.source == Source.KEPT), kept, fetched))
         held = register(shapes.vector)
         with m.If(valid[_ARRIVAL] & keeping.hold):
             m.d.sync += held.eq(fetched)
         scalar = stage(m, Mux(keeping.factor == Factor.HELD_WORD, held[keeping.word], keeping.scalar))
 
+        is_by_lane = stage(m, keeping.factor == Factor.HELD)
         common = Signal(signed(WORD_BITS + 1))
         m.d.comb += common.eq(Mux(pairing.negate, -scalar, scalar))
         for lane, factor in enumerate(self.o.payload.factors):
-            chosen = stage(m, Mux(pairing.factor == Factor.HELD, held[lane], common))
+            chosen = stage(m, Mux(is_by_lane, held[lane], common))
             m.d.comb += factor.eq(chosen)
         m.d.comb += [
             self.o.valid.eq(valid[-1]),
@@ -81,12 +82,17 @@ class Selector(wiring.Component):
         return fetched
 
     def _tile(self, m: Module, op: Any, valid: Value, fetched: Value) -> Value:
+        """`op` comes a cycle ahead of `fetched`."""
         lanes = self._shapes.config.lanes
         m.submodules.tile = tile = memory.Memory(shape=data.ArrayLayout(WORD_BITS, lanes), depth=lanes, init=[])
         writer, reader = tile.write_port(granularity=1), tile.read_port(domain="comb")
-        m.d.comb += [writer.addr.eq(op.slot), reader.addr.eq(op.slot), writer.data.eq(fetched)]
-        with m.If(valid & (op.keep == Keep.VECTOR)):
-            m.d.comb += writer.en.eq(2**lanes - 1)
-        with m.Elif(valid & (op.keep == Keep.FIRST_WORD)):
-            m.d.comb += [writer.en.eq(1 << op.word), writer.data.eq(fetched[:WORD_BITS].replicate(lanes))]
+        slot = stage(m, op.slot)
+        keeps_word = stage(m, op.keep == Keep.FIRST_WORD)
+        words = Mux(op.keep == Keep.FIRST_WORD, 1 << op.word, (op.keep == Keep.VECTOR).replicate(lanes))
+        m.d.sync += writer.en.eq(Mux(valid, words, 0))
+        m.d.comb += [
+            writer.addr.eq(slot),
+            writer.data.eq(Mux(keeps_word, fetched[:WORD_BITS].replicate(lanes), fetched)),
+            reader.addr.eq(slot),
+        ]
         return Value.cast(reader.data)

@@ -72,7 +72,7 @@ class Storer(wiring.Component):
                 "ends_burst": 1,
             }
         )
-        m.submodules.queue = queue = Fifo(layout, STORE_DEPTH, counted=True)
+        m.submodules.queue = queue = Fifo(layout, STORE_DEPTH, slack=0)
         vector, outcome = self.i.payload.vector, self.i.payload.outcome
         to_host = outcome.result == Result.HOST
         offset = Mux(to_host, 0, outcome.store_at[: config.offset_bits])

@@ -8,6 +8,7 @@ from amaranth import Cat, Module, ResetInserter, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
+from smgp.rtl.buffers import fired
 from smgp.rtl.engines.base import Sequencer
 from smgp.rtl.engines.copy import CopyEngine
 from smgp.rtl.engines.matmul import MatmulEngine
@@ -15,6 +16,7 @@ from smgp.rtl.engines.random import RandomEngine
 from smgp.rtl.engines.spectral import SpectralEngine
 from smgp.rtl.engines.transfer import TransferEngine
 from smgp.rtl.engines.vector import AxpbyEngine, ColumnEngine
+from smgp.rtl.pipeline import stage
 from smgp.rtl.shapes import COMMAND, FAULT, Shapes
 
 SEQUENCERS: dict[str, type[Sequencer]] = {
@@ -43,7 +45,8 @@ class EngineBank(wiring.Component):
             {
                 "command": In(COMMAND),
                 "run": In(1),
-                "micro_ops": Out(stream.Signature(shapes.micro_op)),
+                "micro_ops": Out(stream.Signature(shapes.micro_op, always_ready=True)),
+                "has_room": In(1),
                 "fault": Out(FAULT),
                 "readers": Out(shapes.memory.reader).array(len(self._readers)),
                 "host_reads": Out(host_bursts),
@@ -54,14 +57,21 @@ class EngineBank(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         for name, engine in self._engines.items():
-            rests = Signal(init=1, name=f"{name}_rests")
-            m.submodules[name] = ResetInserter(rests)(engine)
-            m.d.sync += rests.eq(~self.run | ~Cat(self.command.runs[label] for label in engine.commands()).any())
-            m.d.comb += [engine.command.eq(self.command), engine.micro_ops.ready.eq(self.micro_ops.ready)]
-            with m.If(~rests):
+            works = Signal(name=f"{name}_works")
+            may_send = Signal(name=f"{name}_may_send")
+            has_sent = Signal(name=f"{name}_has_sent")
+            m.submodules[name] = ResetInserter(~works)(engine)
+            m.d.sync += [
+                works.eq(self.run & Cat(self.command.runs[label] for label in engine.commands()).any()),
+                may_send.eq(works & self.has_room),
+                has_sent.eq(fired(engine.micro_ops)),
+            ]
+            m.d.comb += [engine.command.eq(self.command), engine.micro_ops.ready.eq(may_send)]
+            with m.If(works):
+                sent = stage(m, engine.micro_ops.payload)
                 m.d.comb += [
-                    self.micro_ops.valid.eq(engine.micro_ops.valid),
-                    self.micro_ops.payload.eq(engine.micro_ops.payload),
+                    self.micro_ops.valid.eq(has_sent),
+                    self.micro_ops.payload.eq(sent),
                     self.fault.eq(engine.fault),
                 ]
         for inner, outer in zip(self._readers, self.readers, strict=True):

@@ -8,14 +8,15 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from smgp.hal.card.layout import Slot
 from smgp.hal.isa import Op
-from smgp.rtl.buffers import Skid
+from smgp.rtl.buffers import Fifo
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.engines.base import Sequencer
 from smgp.rtl.pipeline import Sweep, low_product, stage
 from smgp.rtl.shapes import COMMAND, Keep, Result, Source
 
 _UNIFORM_BITS = 24
-_MIX_LATENCY = 5
+_MIX_LATENCY = 7
+_QUEUE_DEPTH = 32
 
 
 class Hasher(wiring.Component):
@@ -26,22 +27,26 @@ class Hasher(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        m.submodules.skid = skid = Skid(signed(_UNIFORM_BITS))
-        connect(m, skid.o, flipped(self.o))
+        m.submodules.queue = queue = Fifo(signed(_UNIFORM_BITS), _QUEUE_DEPTH, slack=2 * _MIX_LATENCY + 2)
+        connect(m, queue.o, flipped(self.o))
         out = self.command.operands[Slot.OUT]
         sweep = Sweep(m, out.rows, out.cols, 1)
-        # A 1 moves along with the first number: through the seed's hash, the keys' and the last one.
-        filled = Signal(3 * _MIX_LATENCY + 1)
-        with m.If(skid.i.ready & self.command.runs.random):
-            m.d.sync += filled.eq(Cat(1, filled))
-            with m.If(filled[_MIX_LATENCY - 1]):
-                sweep.advance()
-            with m.Else():
-                sweep.restart()
-            row_key = _mix(m, (_mix(m, self.command.seed) + sweep.rows.index)[:WORD_BITS])
-            column_key = _mix(m, ~Cat(sweep.strips.index, 0))
-            hashed = stage(m, _mix(m, row_key ^ column_key)[-_UNIFORM_BITS:])
-        m.d.comb += [skid.i.valid.eq(filled[-1]), skid.i.payload.eq(hashed)]
+        seed_is_mixed = Signal(_MIX_LATENCY)
+        valid = Signal(2 * _MIX_LATENCY + 1)
+        m.d.sync += [
+            seed_is_mixed.eq(Cat(1, seed_is_mixed)),
+            valid.eq(Cat(seed_is_mixed[-1] & queue.has_room, valid)),
+        ]
+        with m.If(valid[0]):
+            sweep.advance()
+        with m.If(~seed_is_mixed[-1]):
+            sweep.restart()
+
+        row_sum = stage(m, (_mix(m, self.command.seed) + sweep.rows.index)[:WORD_BITS])
+        column = stage(m, Cat(sweep.strips.index, 0))
+        hashed = _mix(m, _mix(m, row_sum) ^ _mix(m, ~column))
+        m.d.sync += queue.i.valid.eq(valid[-1])
+        m.d.comb += queue.i.payload.eq(hashed[-_UNIFORM_BITS:])
         return m
 
 
@@ -49,7 +54,7 @@ def _mix(m: Module, word: Value) -> Value:
     """Chris Wellons's lowbias32 hash."""
     for shift, multiplier in ((16, 0x7FEB352D), (15, 0x846CA68B)):
         spread = stage(m, word ^ word >> shift)
-        word = low_product(m, spread, Const(multiplier, WORD_BITS))
+        word = stage(m, low_product(m, spread, Const(multiplier, WORD_BITS)))
     mixed = stage(m, word ^ word >> 16)
     return mixed
 

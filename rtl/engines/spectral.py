@@ -36,6 +36,7 @@ class SpectralEngine(Sequencer):
         m = Module()
         command, out = self.command, self.operand(Slot.OUT)
         steps, is_scaled = command.runs.sparse_step, self.operand(Slot.SCALE).present
+        has_row_values = stage(m, is_scaled | steps & self.operand(Slot.DIAGONAL).present)
         rewinds = Signal()
         events, values, row_values = self._read_matrix(m, rewinds)
 
@@ -62,7 +63,7 @@ class SpectralEngine(Sequencer):
             with m.State("gather"):
                 event = events.payload
                 takes_value = event.is_entry & ~is_scaled
-                takes_row_value = event.ends_row & (is_scaled | steps & self.operand(Slot.DIAGONAL).present)
+                takes_row_value = event.ends_row & has_row_values
                 needs_row_value = takes_row_value | event.is_entry & is_scaled
                 feeds_back = steps & event.ends_row | is_scaled & event.is_entry
                 with m.If(steps):
@@ -117,7 +118,7 @@ class SpectralEngine(Sequencer):
             "pointers": self.operand(Slot.INDPTR),
             "indices": self.operand(Slot.INDICES),
             "values": self.operand(Slot.VALUES),
-            "row_values": Mux(self.command.runs.sparse_step, diagonal, scale),
+            "row_values": stage(m, Mux(self.command.runs.sparse_step, diagonal, scale)),
         }
         words = {}
         for (name, operand), port in zip(arrays.items(), self.readers, strict=True):

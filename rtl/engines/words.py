@@ -31,30 +31,34 @@ class WordReader(wiring.Component):
         m = Module()
         config, address, bursts = self._config, self.operand.address, self.reader.bursts
         depth = _WORDS_AHEAD // config.line_words
-        m.submodules.lines = lines = Fifo(config.memory_bits, depth, counted=True)
+        m.submodules.lines = lines = Fifo(config.memory_bits, depth, slack=0)
         m.submodules.words = words = Skid(WORD_BITS)
         connect(m, flipped(self.reader.beats), lines.i)
         connect(m, words.o, flipped(self.o))
 
         word = register(config.offset_bits)
+        ends_line = register(1)
         m.d.comb += [
             words.i.valid.eq(lines.o.valid),
             words.i.payload.eq(lines.o.payload.word_select(word, WORD_BITS)),
-            lines.o.ready.eq(words.i.ready & word.all()),
+            lines.o.ready.eq(words.i.ready & ends_line),
         ]
         with m.If(fired(words.i)):
-            m.d.sync += word.eq(word + 1)
+            m.d.sync += [word.eq(word + 1), ends_line.eq(word == config.line_words - 2)]
 
         reach = register(SIZE_BITS + 1)  # from the start of the first line
         line = register(ADDRESS_BITS - config.offset_bits)
         walk = Loop(m, reach, config.line_words)
         asks = Signal()
+        line_was_used = Signal()
+        m.d.sync += line_was_used.eq(fired(lines.o))
         m.d.comb += bursts.payload.first.eq(line)
-        room = Tally(m, depth, fired(lines.o), asks, init=depth)
+        room = Tally(m, depth, line_was_used, asks, init=depth)
         with m.FSM():
             with m.State("measure"):
                 m.d.sync += [
                     word.eq(address),
+                    ends_line.eq(address[: config.offset_bits].all()),
                     line.eq(address[config.offset_bits :]),
                     reach.eq(self.operand.cols + address[: config.offset_bits]),
                 ]

@@ -91,19 +91,18 @@ def master_proof(m, module):
         Assume(implies(bus.bvalid, writes != 0)),
         Assume(read_tally < 1000),  # readers ask only for what they have room for
     ]
-    properties = [channel_holds(m, bus, name) for name in ("ar", "aw", "w")]
-    for name, outstanding, tally, ends in (
-        ("ar", reads, read_tally, read_ends),
-        ("aw", writes, write_tally, write_ends),
-    ):
-        offered, spare = getattr(bus, name + "valid"), ~inner(fragment, name, "spare_is_free")
-        properties += [
-            tally == outstanding + offered + spare + past(m, ends),
-            inner(fragment, f"any_{tally.name}") == (tally != 0),
-            implies(spare, offered),
-            implies(master.quiet, (outstanding == 0) & ~offered),
-        ]
-    return master, properties
+    ar_spare, aw_spare = (~inner(fragment, name, "spare_is_free") for name in ("ar", "aw"))
+    nothing_outstanding = (reads == 0) & (writes == 0) & ~bus.arvalid & ~bus.awvalid & ~inner(fragment, "has_chosen")
+    return master, [
+        *(channel_holds(m, bus, name) for name in ("ar", "aw", "w")),
+        implies(master.quiet, past(m, nothing_outstanding)),
+        read_tally + past(m, bus.arvalid & bus.arready) == reads + past(m, read_ends),
+        write_tally == writes + bus.awvalid + aw_spare + past(m, write_ends),
+        inner(fragment, "any_reads") == (read_tally != 0),
+        inner(fragment, "any_writes") == (write_tally != 0),
+        implies(ar_spare, bus.arvalid),
+        implies(aw_spare, bus.awvalid),
+    ]
 
 
 def registers_proof(m, module):
@@ -176,7 +175,7 @@ def queue_proof(m, module):
 
 PROOFS = {
     "skid": (skid_proof, buffers, "with m.If(spare_is_free):", "with m.If(self.i.valid):"),
-    "master": (master_proof, axi, "~reads.any & ~writes.any", "~reads.any"),
+    "master": (master_proof, axi, "axi.arvalid | sent | reads.any", "axi.arvalid | reads.any"),
     "registers": (registers_proof, registers, "& ~selects & ~bus.rvalid", "& ~selects"),
     "queue": (queue_proof, queue, "settling[-1] & self.quiet", "settling[-1]"),
 }

@@ -10,11 +10,11 @@ from smgp.hal.isa import SIGNATURES
 def drawn_case():
     """Sizes on either side of those that the RTL is built around, with any shift."""
 
-    def draw(op, seed):
+    def draw(op, seed, sizes=(0, 1, 2, 15, 16, 17, 31, 32, 33, 48, 64, 65)):
         rng, signature = np.random.default_rng([op, seed]), SIGNATURES[op]
-        n, k, w = rng.choice([0, 1, 2, 15, 16, 17, 31, 32, 33, 48, 64, 65], 3).tolist()
+        n, k, w = rng.choice(sizes, 3).tolist()
         indptr = np.cumsum([0, *rng.choice([0, 1, 2, 16, 32], n)])
-        sizes = {"1": 1, "n": n, "k": k, "w": w, "e": indptr[-1]}
+        named = {"1": 1, "n": n, "k": k, "w": w, "e": indptr[-1]}
         options = frozenset(option for option in signature.options if rng.random() < 0.5)
         limit = 2 ** rng.choice([3, 16, 31])
         pattern = {"indptr": indptr[None], "indices": rng.integers(0, max(n, 1), (1, indptr[-1]))}
@@ -23,7 +23,7 @@ def drawn_case():
             if operand.is_index:
                 arrays[operand.name] = pattern[operand.name].astype(np.int32)
             elif not operand.optional or rng.random() < 0.6:
-                array = rng.integers(-limit, limit, (sizes[operand.rows], sizes[operand.cols]), np.int32)
+                array = rng.integers(-limit, limit, (named[operand.rows], named[operand.cols]), np.int32)
                 arrays[operand.name] = array.T if f"transpose_{operand.name}" in options else array
         shifts = [int(rng.integers(most + 1)) for most in (signature.max_shift, signature.max_scalar_shift)]
         return Case(

@@ -1,0 +1,130 @@
+"""Building, caching and setting up the simulators."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import smgp
+from smgp.golden_models.cases import COMPUTING_OPS
+from smgp.golden_models.device import ModelDevice
+from smgp.golden_models.diff import compare
+from smgp.hal import DeviceError, DeviceNotFoundError, Op
+from smgp.hal.card.layout import Register
+from smgp.hal.registry import open_device, survey
+from smgp.rtl import export
+from smgp.rtl.config import Config
+from smgp.sim import cache, cxxrtl
+from smgp.sim.compiled import SimDevice
+from smgp.sim.settings import Settings
+
+SMALL = Config(2, 256)
+
+
+def test_a_fault_planted_in_the_rtl_fails_the_diff_and_two_processes_build_once(tmp_path):
+    shutil.copytree(Path(smgp.__file__).parent, tmp_path / "smgp")
+    lanes = tmp_path / "smgp/rtl/datapath/lanes.py"
+    ties_to_even = "& ~Cat(is_tie, Const(0, WORD_BITS - 1))"
+    assert ties_to_even in lanes.read_text()
+    lanes.write_text(lanes.read_text().replace(ties_to_even, ""))
+
+    environment = os.environ | {"SMGP_SIM_LANES": "2", "SMGP_CACHE": str(tmp_path / "cache")}
+    command = [
+        sys.executable,
+        "-c",
+        "from smgp.cli.app import main; main()",
+        "diff",
+        "--device",
+        "sim",
+        "--json",
+        "--op",
+    ]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([*command, op], cwd=tmp_path, env=environment, **pipes) for op in ("axpby", "copy")]
+    (rounding, log), (copying, other_log) = (process.communicate() for process in processes)
+    assert [process.returncode for process in processes] == [1, 0], log + other_log
+    assert [json.loads(report)["ok"] for report in (rounding, copying)] == [False, True]
+    assert (log + other_log).count("Building the simulator") == (log + other_log).count("compiling") == 1
+
+
+def test_a_failed_build_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setenv("SMGP_CACHE", str(tmp_path))
+    (tmp_path / "thing.part-killed").mkdir()
+
+    def fail(folder):
+        (folder / "half").touch()
+        cache.run_tool([sys.executable, "-c", "exit('no space left')"], folder)
+
+    with pytest.raises(DeviceError, match=r"(?s)could not be built.*no space left"):
+        cache.cached("thing", fail)
+    assert not [path for path in tmp_path.iterdir() if path.suffix != ".lock"]
+    assert cache.cached("thing", lambda folder: (folder / "whole").touch()) == cache.cached("thing", fail)
+
+
+def test_the_hash_follows_the_configuration():
+    assert cache.design_hash(Config(), []) == cache.design_hash(Config(), []) != cache.design_hash(SMALL, [])
+
+
+def test_a_design_that_needs_two_passes_is_refused(tmp_path, monkeypatch):
+    loop = (
+        "module \\smgpu\n wire input 1 \\a\n wire output 2 \\y\n"
+        " cell $xor \\c\n  parameter \\A_SIGNED 0\n  parameter \\B_SIGNED 0\n  parameter \\A_WIDTH 1\n"
+        "  parameter \\B_WIDTH 1\n  parameter \\Y_WIDTH 1\n  connect \\A \\a\n  connect \\B \\y\n  connect \\Y \\y\n end\nend\n"
+    )
+    monkeypatch.setenv("SMGP_CACHE", str(tmp_path))
+    monkeypatch.setattr(export, "to_rtlil", lambda config: loop)
+    with pytest.raises(DeviceError, match="does not settle in one pass"):
+        cxxrtl.library(SMALL)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("sim", r"apt install g\+\+"), ("cocotb", "install Verilator")])
+def test_a_missing_tool_is_named(name, advice, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CXX", raising=False)
+    with pytest.raises(DeviceNotFoundError, match=advice):
+        open_device(name)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("SMGP_SIM_LANES", "5", "2, 4, 8, 16, 32 lanes, not 5"),
+        ("SMGP_SIM_MEMORY_BITS", "128", "from 512 to 1024 bits"),
+        ("SMGP_SIM_LATENCY", "0", "SMGP_SIM_LATENCY must be a whole number from 1"),
+        ("SMGP_SIM_STALLS", "yes", "SMGP_SIM_STALLS must be a whole number"),
+    ],
+)
+def test_bad_settings_are_named_and_spoil_no_other_device(variable, value, message, monkeypatch):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(DeviceNotFoundError, match=message):
+        open_device("sim")
+    assert re.search(message, survey()[1]["sim"])
+
+
+def test_a_trace_that_cannot_be_written_is_refused_before_the_build(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        SimDevice(settings=Settings(trace=tmp_path / "absent/card.vcd"))
+
+
+def test_the_traced_build_on_yosys_own_runtime_agrees_cycle_for_cycle(tmp_path, drawn_case):
+    counters = []
+    for trace in (None, Path(os.devnull)):
+        with closing(SimDevice(settings=Settings(SMALL, latency=1, trace=trace))) as card:
+            for op in COMPUTING_OPS:
+                assert compare(card, ModelDevice(), drawn_case(op, 1, sizes=[2, 3]))[1] is None
+            counters.append(card.counters())
+    assert counters[0] == counters[1]
+
+    trace = tmp_path / "card.vcd"
+    with closing(SimDevice(settings=Settings(SMALL, trace=trace))) as card:
+        card._link.write_register(Register.SCRATCH, 0xC0FFEE)
+        assert compare(card, ModelDevice(), drawn_case(Op.FILL, 1, sizes=[1]))[1] is None
+    text = trace.read_text()
+    (scratch,) = set(re.findall(r"\$var \w+ 32 (\S+) scratch ", text))
+    assert f"b{0xC0FFEE:032b} {scratch}\n" in text
