@@ -1,11 +1,12 @@
 PYTHON ?= python3
+PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # The install links to each source file, so it is made again when a folder gains or loses one.
 SOURCE_FOLDERS := $(shell find src/smgp hal golden_models rtl sim executors -type d -not -name __pycache__)
 
-.PHONY: demo test lint docs system-packages
+.PHONY: demo test lint docs timing system-packages
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -19,10 +20,16 @@ lint: $(VENV)/tools-installed
 	$(BIN)/mypy -p smgp
 
 docs: $(VENV)/installed
-	$(BIN)/python docs/make_isa.py > docs/isa.md.part && mv docs/isa.md.part docs/isa.md
+	for page in isa registers; do \
+		$(BIN)/python docs/make_$$page.py > docs/$$page.md.part && mv docs/$$page.md.part docs/$$page.md || exit; \
+	done
+
+timing: $(VENV)/tools-installed
+	$(BIN)/smgp rtl synth
 
 system-packages:
 	@sh .ci/system-packages
+	@sh .ci/verilator
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

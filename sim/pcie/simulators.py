@@ -29,7 +29,7 @@ class Simulator(ABC):
         """What starts the simulation. The first call builds it."""
         from cocotb_tools.config import libs_dir
 
-        name = f"cocotb-{design_hash(config, [Path(__file__)], self.name, version('cocotb'), libs_dir)}"
+        name = f"cocotb-{design_hash(config, [Path(__file__)], self.program, self.name, version('cocotb'), libs_dir)}"
         return self._command(cached(name, lambda folder: self._build(config, folder)))
 
     def _build(self, config: Config, folder: Path) -> None:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import REAL_DEVICES, TOLERANCE
+from support import CARDS, REAL_DEVICES, TOLERANCE
 from typer.testing import CliRunner
 
 from smgp.cli.app import app
@@ -37,3 +37,15 @@ def test_spectrum(real_graphs, file, largest, name, k, format):
     np.testing.assert_allclose(result["eigenvalues"], expected["eigenvalues"][:k], rtol=0, atol=tolerance)
     assert result["max_residual"] <= tolerance
     assert result["device"] == name
+
+
+@pytest.mark.parametrize("name", [name for name in CARDS if name == "sim"])
+@pytest.mark.parametrize(("file", "format"), [("karate.mtx", "q8.24"), ("jagmesh7.mtx", "q16.16"), (FILES[2], "q8.24")])
+def test_the_rtl_gives_the_models_eigenpairs(real_graphs, file, format, name, tmp_path):
+    """The smaller graphs only; benchmarks/card.py makes the same comparison on any."""
+    for device in (name, "model"):
+        options = "--format", format, "--device", device, "--out", tmp_path / f"{device}.npz", "--largest-component"
+        CliRunner().invoke(app, list(map(str, ["spectral", real_graphs / file, *options])), catch_exceptions=False)
+    with np.load(tmp_path / f"{name}.npz") as got, np.load(tmp_path / "model.npz") as golden:
+        for array in ("eigenvalues", "eigenvectors"):
+            np.testing.assert_array_equal(got[array], golden[array])

@@ -41,5 +41,7 @@ def test_a_word_that_does_not_fit():
         Instruction.decode(2**32)
 
 
-def test_the_isa_page_is_current():
-    assert runpy.run_path(ROOT / "docs/make_isa.py")["page"]() == (ROOT / "docs/isa.md").read_text()
+@pytest.mark.parametrize("page", ["isa", "registers"])
+def test_the_generated_pages_are_current(page, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    assert runpy.run_path(ROOT / f"docs/make_{page}.py")["page"]() == (ROOT / f"docs/{page}.md").read_text()
