@@ -74,7 +74,9 @@ def main_job(name, adjacency):
 
 
 if __name__ == "__main__":
-    loaded = {Path(f).name: graphs.undirected(SpectralMemoryGraph.from_file(f).shared_adjacency()) for f in sys.argv[1:]}
+    loaded = {
+        Path(f).name: graphs.undirected(SpectralMemoryGraph.from_file(f).shared_adjacency()) for f in sys.argv[1:]
+    }
     print("| Instruction | Cycles | Lanes busy | Simulated cycles a second |\n| --- | ---: | ---: | ---: |")
     matmul("matmul, 256 x 256 x 256", 256, 256, 256)
     matmul("the same, `transpose_b`", 256, 256, 256, "transpose_b")

@@ -16,8 +16,8 @@ releases. Everything is little-endian.
 
 ## Running commands
 
-The host keeps a ring of {layout.RING_SLOTS} commands in its own memory, and writes the ring's address once. Command number n
-lies in slot n mod {layout.RING_SLOTS}.
+The host keeps a ring of {layout.RING_SLOTS} commands in its own memory, and writes the ring's address once.
+Command number n lies in slot n mod {layout.RING_SLOTS}.
 
 1. Write commands into the slots from `DOORBELL` on, leaving at most {layout.RING_SLOTS} unfinished.
 2. Write the new total to `DOORBELL`. The card fetches and runs them one at a time.
@@ -33,7 +33,8 @@ The interrupt line is high while a pending interrupt is in `IRQ_MASK`. The inter
 
 ## Registers
 
-BAR0 has {layout.BAR_BYTES // 1024} KB. Write whole words: less is refused with SLVERR. Other offsets read as 0 and ignore writes.
+BAR0 has {layout.BAR_BYTES // 1024} KB. Write whole words: less is refused with SLVERR.
+Other offsets read as 0 and ignore writes.
 """
 
 COUNTERS = """\
@@ -43,13 +44,15 @@ Counters have 64 bits, and run from the card's reset. Read the high word before 
 COMMANDS = f"""\
 ## Commands
 
-A command has {layout.COMMAND_WORDS} words, with the instruction's descriptor in place. Words not listed are reserved and must be 0.
+A command has {layout.COMMAND_WORDS} words, with the instruction's descriptor in place.
+Words not listed are reserved and must be 0.
 The card trusts shapes, addresses and shifts, which the host must check; it does not trust `indptr` and `indices`.
 """
 
 OPERANDS = f"""\
-An operand's words are {", ".join(f"`{name}`" for name in layout.OPERAND_WORDS)}. The address counts 32-bit words of device
-memory. The formats are {", ".join(f"{code} `{format}`" for format, code in layout.FORMAT_CODES.items())}, and an absent operand is all zeros.
+An operand's words are {", ".join(f"`{name}`" for name in layout.OPERAND_WORDS)}.
+The address counts 32-bit words of device memory, and an absent operand is all zeros.
+The formats are {", ".join(f"{code} `{format}`" for format, code in layout.FORMAT_CODES.items())}.
 """
 
 

@@ -15,7 +15,7 @@ from smgp.core.graph import SpectralMemoryGraph
 from smgp.core.spectral import SpectralMethods
 from smgp.hw.executor import HWExecutor
 
-NODES, COMMUNITIES, EDGES, K = 2000, 5, 16_000, 8
+NODES, COMMUNITIES, EDGES, K = 1000, 5, 8000, 8
 
 rng = np.random.default_rng(0)
 size = NODES // COMMUNITIES

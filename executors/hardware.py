@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from smgp.executors.base import OP_CLASSES, Executor
 from smgp.executors.device_workspace import DeviceWorkspace
 from smgp.executors.workspace import Workspace
-from smgp.hal import SMGPU_HAL, DeviceFaultError, DeviceNotFoundError, Format
+from smgp.hal import SMGPU_HAL, DeviceFaultError, DeviceNotFoundError, DeviceTimeoutError, Format
 
 # A wait covers a few dozen instructions, which on a large graph and a slow device can take minutes.
 _TIMEOUT_MS = 600_000
@@ -65,6 +65,9 @@ class HWExecutor(Executor):
                 yield space
         except DeviceFaultError:
             self.hal.reset()
+            raise
+        except (KeyboardInterrupt, DeviceTimeoutError):
+            self.hal.back_end.abandon()
             raise
 
 

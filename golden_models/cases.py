@@ -17,13 +17,16 @@ from smgp.hal.isa import SIGNATURES, Op
 _FLAVOURS = ("ordinary", "ties", "extreme")
 _BLOCK_SHAPES = ((1, 1), (7, 3), (33, 8), (130, 17), (1100, 16), (0, 4), (5, 0))
 _MATMUL_SHAPES = ((1, 1, 1), (3, 5, 2), (16, 16, 16), (17, 33, 15), (70, 19, 65), (9, 1300, 34), (4, 0, 3), (0, 2, 2))
-# Row lengths around the points where GPUs start to split rows; then the number of columns of the block.
+# Row lengths around the points where GPUs start to split rows, and totals that just fill the
+# card's feedback queue; then the number of columns of the block.
 _SPARSE_SHAPES = (
     ([1], 1),
     ([0, 0, 0], 2),
     ([3, 0, 5, 1] * 9, 8),
     ([63, 64, 65, 0, 1500] + [2] * 60, 16),
     ([70, 4] * 20, 5),
+    ([20, 12, 0, 0], 3),
+    ([1] * 64, 2),
 )
 
 

@@ -231,6 +231,9 @@ class Device(ABC):
         if discarded := self._reset(engine_mask):
             self._discarded.append(discarded)
 
+    def abandon(self) -> None:  # noqa: B027
+        """Optional: drop the queued work, which nobody wants any more, if that is quicker than finishing it."""
+
     def counters(self) -> Counters:
         self._require_open()
         return Counters(**vars(self._counters))

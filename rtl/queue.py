@@ -67,6 +67,7 @@ class Queue(wiring.Component):
         settling = register(_SETTLE_CYCLES)
         has_work = Signal()
         reaches_command = ~(summary.engines & ~reset_mask).any()
+        cuts_in = host.resetting & reaches_command
 
         m.d.comb += self.fetches.payload.eq(host.fence)
         m.d.sync += [has_work.eq(host.doorbell != host.fence), host.irqs.eq(0), host.was_reset.eq(0)]
@@ -98,7 +99,7 @@ class Queue(wiring.Component):
                 with m.Elif(summary.fault != Fault.NONE):
                     m.d.sync += cause.eq(summary.fault)
                     stop()
-                with m.Elif(host.resetting & reaches_command):
+                with m.Elif(cuts_in):
                     m.next = "reset"
                 with m.Elif(summary.halts):
                     m.next = "halted"
@@ -114,9 +115,7 @@ class Queue(wiring.Component):
                     with m.If(cause == Fault.NONE):
                         m.d.sync += cause.eq(self.engine_fault)
                     stop()
-                with m.Elif(host.resetting & ~reaches_command):
-                    end_reset()
-                with m.Elif(host.resetting & ~summary.transfers):
+                with m.Elif(cuts_in & ~summary.transfers):
                     m.d.sync += was_cut_short.eq(1)
                     stop()
             with m.State("settle"):
@@ -137,11 +136,8 @@ class Queue(wiring.Component):
                     host.irqs.eq(summary.raises_done << Irq.DONE | summary.notifies << NOTIFY_IRQ),
                 ]
                 m.next = "compare"
-            with m.State("halted"), m.If(host.resetting):
-                with m.If(reaches_command):
-                    m.next = "reset"
-                with m.Else():
-                    end_reset()
+            with m.State("halted"), m.If(cuts_in):
+                m.next = "reset"
             with m.State("reset"):
                 end_reset()
                 m.d.sync += [value.eq(0) for value in (cause, host.fault, was_cut_short)]
@@ -150,6 +146,9 @@ class Queue(wiring.Component):
             with m.State("compare"):
                 m.next = "idle"
 
+        has_command = Cat(fsm.ongoing(state) for state in ("run", "settle", "judge", "retire", "halted")).any()
+        with m.If(has_command & ~reaches_command):
+            end_reset()
         with m.If(host.reset.valid):
             m.d.sync += [host.resetting.eq(1), reset_mask.eq(reset_mask | host.reset.payload)]
         m.d.sync += self.working.eq(~fsm.ongoing("idle") & ~fsm.ongoing("halted"))

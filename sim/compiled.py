@@ -13,10 +13,12 @@ from cffi import FFI
 
 from smgp.hal.card.device import CardDevice
 from smgp.hal.device import DeviceInfo
-from smgp.hal.errors import DeviceError
+from smgp.hal.errors import DeviceError, DeviceMemoryError
 from smgp.hal.formats import WORD_BYTES, Array
 from smgp.sim import cxxrtl
 from smgp.sim.settings import Settings
+
+_MAP_NORESERVE = 0x4000  # Linux's; `mmap` names it only from Python 3.13 on
 
 _ffi = FFI()
 _ffi.cdef("""
@@ -34,6 +36,14 @@ def _load(library: Path) -> Any:
     return _ffi.dlopen(str(library))
 
 
+def _reserve(mib: int) -> mmap.mmap:
+    """Pages cost nothing until they are touched."""
+    try:
+        return mmap.mmap(-1, mib << 20, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    except OSError as error:
+        raise DeviceMemoryError(f"sim needs {mib} MiB of address space for the card's memory: {error}") from None
+
+
 class CompiledLink:
     # Above 4 GiB, so that every bit of a bus address matters.
     host_address = 0x5_FFF0_0000
@@ -42,10 +52,9 @@ class CompiledLink:
 
     def __init__(self, settings: Settings) -> None:
         if settings.trace:
-            settings.trace.write_bytes(b"")  # fail now, and with the reason, if it cannot be written
+            settings.trace.open("ab").close()  # fail now, and with the reason, if it cannot be written
         self._library = _load(cxxrtl.library(settings.config, traced=settings.trace is not None))
-        # Anonymous pages cost nothing until they are touched.
-        self._device_memory = mmap.mmap(-1, settings.config.memory_mib << 20, flags=mmap.MAP_PRIVATE)
+        self._device_memory = _reserve(settings.config.memory_mib)
         self._host = np.zeros(self.host_words, np.uint32)
         bench = self._library.smgpu_open(
             [_ffi.from_buffer("uint8_t[]", self._device_memory), 0, len(self._device_memory)],

@@ -40,5 +40,5 @@ def transfer_command(kind: Kind, host_address: int, device_address: int, count: 
 
 
 def _place(words: Array, slot: Slot, view: View, base: int) -> None:
-    fields = view._asdict() | {"address": base + view.offset & _WORD_MASK, "format": FORMAT_CODES[view.format]}
+    fields = view._asdict() | {"address": base + int(view.offset) & _WORD_MASK, "format": FORMAT_CODES[view.format]}
     words[slot.first_word : slot.first_word + len(OPERAND_WORDS)] = [fields.get(name, 0) for name in OPERAND_WORDS]

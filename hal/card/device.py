@@ -15,15 +15,17 @@ from smgp.hal.card.heap import Heap
 from smgp.hal.card.layout import Counter, Fault, Kind, Register, State
 from smgp.hal.card.link import Link
 from smgp.hal.card.ring import RING_WORDS, Command, Ring
+from smgp.hal.card.signals import uninterrupted
 from smgp.hal.device import Counters, Device, DeviceInfo, Status
 from smgp.hal.errors import DeviceError, DeviceFaultError, DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Array, Format
-from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Instruction, Irq, Op, View
+from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, SIGNATURES, Batch, Descriptor, Instruction, Irq, Op, View
 
 # Not at the start of a page, so that transfers cross pages wherever a driver's might.
 _STAGING = RING_WORDS + layout.HOST_BURST_BYTES // WORD_BYTES
 _NOTIFY = 1 << layout.NOTIFY_IRQ
 _CLEAR_ROW_WORDS = 2**30
+_RESET_SECONDS = 1.0  # of the card's time; a reset waits for one transfer at most
 
 
 class CardDevice(Device):
@@ -47,9 +49,14 @@ class CardDevice(Device):
         self._uncleared: set[int] = set()
         self._status = Status(0)
         self._state = State(0)
-        self._timed_out = False
+        self._was_given_up = False
         link.write_register(Register.IRQ_MASK, _NOTIFY | 1 << Irq.FAULT)
 
+    @uninterrupted()
+    def execute(self, batch: Batch) -> int:
+        return super().execute(batch)
+
+    @uninterrupted()
     def poll(self) -> Status:
         """Also lets `poll_interval` of the card's time pass, since nothing else would."""
         self._require_open()
@@ -58,15 +65,18 @@ class CardDevice(Device):
         self._run(self.poll_interval)
         return replace(self._poll(), busy=self._link.read_register(Register.BUSY))
 
+    @uninterrupted()
     def counters(self) -> Counters:
         self._require_open()
         self._poll()
         return replace(super().counters(), **{counter.name.lower(): self._read_counter(counter) for counter in Counter})
 
+    @uninterrupted()
     def _alloc(self, handle: int, words: int) -> None:
         self._blocks[handle] = self._heap.take(words)
         self._uncleared.add(handle)
 
+    @uninterrupted()
     def _free(self, handle: int) -> None:
         # The next owner's commands come later in the same queue.
         self._heap.give_back(self._blocks.pop(handle))
@@ -75,9 +85,9 @@ class CardDevice(Device):
     def _write(self, handle: int, offset: int, words: Array) -> None:
         self._drain()
         was_new = handle in self._uncleared
-        if len(words) == self._buffer_words[handle]:
-            self._uncleared.discard(handle)
         try:
+            if len(words) == self._buffer_words[handle]:
+                self._uncleared.discard(handle)
             for piece in self._pieces(offset, len(words)):
                 self._link.write_host(_STAGING, words[piece])
                 self._transfer(Kind.TO_DEVICE, handle, offset + piece.start, piece.stop - piece.start)
@@ -106,7 +116,7 @@ class CardDevice(Device):
     def _transfer(self, kind: Kind, handle: int, offset: int, count: int) -> None:
         host_address = self._link.host_address + _STAGING * WORD_BYTES
         words = transfer_command(kind, host_address, self._blocks[handle].start + offset, count)
-        self._ring.push([*self._clearing(handle), Command(words, f"a transfer of {count} words")])
+        self._push([*self._clearing(handle), Command(words, f"a transfer of {count} words")])
         self._run(self.timeout)
         self._drain()
 
@@ -118,15 +128,25 @@ class CardDevice(Device):
         return self._poll().done
 
     def _submit(self, batch: Batch, fence: int) -> None:
-        commands = []
+        commands: list[Command] = []
+        seen: set[int] = set()
         for instruction in batch.instructions:
             op = instruction.op
             descriptor = batch.descriptors[instruction.operand] if op and SIGNATURES[op].operands else None
-            for view in filter(None, descriptor.operands if descriptor else ()):
-                commands += self._clearing(view.handle)
-            commands.append(Command(self._encode(instruction, descriptor), str(instruction), is_instruction=True))
+            engines = ENGINE_OF[op] if op else 0
+            handles = {view.handle for view in descriptor.operands if view} if descriptor else set()
+            for handle in handles - seen:
+                commands += [command._replace(engines=engines) for command in self._clearing(handle)]
+            seen |= handles
+            words = self._encode(instruction, descriptor)
+            commands.append(Command(words, str(instruction), engines, is_instruction=True))
         last = commands.pop() if commands else Command(self._encode(Instruction(Op.NOP), None), "an empty batch")
-        self._ring.push([*commands, last._replace(fence=fence)])
+        self._push([*commands, last._replace(fence=fence)])
+
+    @uninterrupted()
+    def _push(self, commands: list[Command]) -> None:
+        self._uncleared -= {command.clears for command in commands}
+        self._ring.push(commands)
 
     def _encode(self, instruction: Instruction, descriptor: Descriptor | None) -> Array:
         return execute_command(instruction, descriptor, lambda handle: self._blocks[handle].start)
@@ -134,7 +154,6 @@ class CardDevice(Device):
     def _clearing(self, handle: int) -> list[Command]:
         if handle not in self._uncleared:
             return []
-        self._uncleared.remove(handle)
         words, fill = self._buffer_words[handle], Instruction(Op.FILL.opcode, Op.FILL.sub_opcode)
         commands = []
         for start in range(0, words, _CLEAR_ROW_WORDS):
@@ -143,6 +162,7 @@ class CardDevice(Device):
             commands.append(Command(self._encode(fill, descriptor), "clearing a new buffer", clears=handle))
         return commands
 
+    @uninterrupted()
     def _poll(self) -> Status:
         if self._ring.unfinished:
             self._read_status()
@@ -167,7 +187,7 @@ class CardDevice(Device):
     def _retire(self) -> None:
         for command in self._ring.retire():
             self._counters.instructions += command.is_instruction
-            self._timed_out = False
+            self._was_given_up = False
             if command.fence:
                 self._status = replace(self._status, completed=command.fence)
 
@@ -184,37 +204,55 @@ class CardDevice(Device):
     def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:
         limit = self.timeout if timeout is None else timeout
         left = limit
-        while not ready():
-            # Nothing changes in a halted card, so the rest of its time need not be simulated.
-            if not left > 0 or self._state == State.HALTED:
-                self._timed_out = True
-                raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
-            left -= self._run(left)
+        try:
+            while not ready():
+                # Nothing changes in a halted card, so the rest of its time need not be simulated.
+                if not left > 0 or self._state == State.HALTED:
+                    raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
+                left -= self._run(left)
+        except (DeviceTimeoutError, KeyboardInterrupt):
+            self._was_given_up = True
+            raise
 
+    @uninterrupted()
     def _run(self, seconds: float) -> float:
         """Until an interrupt, and in any case briefly, so that Ctrl-C is heard. Returns the card's seconds."""
         hertz = self.info.clock_mhz * 1e6
         return self._link.run(math.ceil(min(seconds * hertz, self._link.slice_cycles))) / hertz
 
+    @uninterrupted()
     def _ack_irq(self, irq: Irq) -> None:
         self._link.write_register(Register.IRQ_PENDING, 1 << irq)
         self._status = replace(self._status, irqs=self._status.irqs & ~(1 << irq))
 
-    def _reset(self, engine_mask: int) -> range:
-        # As on other devices, sound work is left to finish; work that has outlasted a wait is cut short.
-        if not self._timed_out:
+    def reset(self, engine_mask: int = ALL_ENGINES) -> None:
+        """As on other devices, sound work is left to finish. Work that a wait has given up on is cut short."""
+        if not (self._closed or self._was_given_up):
             with contextlib.suppress(DeviceTimeoutError):
                 self._await(self._has_stopped, str)
-        self._link.write_register(Register.RESET, engine_mask)
+        with uninterrupted():
+            super().reset(engine_mask)
+
+    def abandon(self) -> None:
+        self._was_given_up = True
+        self.reset()
+
+    def _reset(self, engine_mask: int) -> range:
+        link = self._link
+        self._poll()
+        # The card cannot know for which engine a buffer is being cleared.
+        if self._ring.unfinished and self._ring.unfinished[0].engines & ~engine_mask:
+            return range(0)
+        link.write_register(Register.RESET, engine_mask)
         self._state = State.RESETTING
-        self._await(lambda: not self._link.read_register(Register.STATE) & State.RESETTING, lambda: "the reset")
-        was_ignored = self._link.read_register(Register.DOORBELL) != self._link.read_register(Register.FENCE)
+        self._await(lambda: not link.read_register(Register.STATE) & State.RESETTING, lambda: "a reset", _RESET_SECONDS)
+        was_ignored = link.read_register(Register.DOORBELL) != link.read_register(Register.FENCE)
         self._read_status()
         if was_ignored:
             return range(0)
         self._uncleared |= self._blocks.keys() & {command.clears for command in self._ring.discard()}
         discarded = range(self._status.completed + 1, self._last_fence + 1)
-        self._status, self._timed_out = Status(self._last_fence), False
+        self._status, self._was_given_up = Status(self._last_fence), False
         return discarded
 
     def _read_counter(self, counter: Counter) -> int:

@@ -16,6 +16,7 @@ _COUNT_MODULUS = 2**32
 class Command(NamedTuple):
     words: Array
     label: str
+    engines: int = 0  # the mask of those that it serves
     is_instruction: bool = False
     fence: int | None = None  # of the batch that this command ends
     clears: int | None = None  # the handle of the new buffer that it fills with zeros

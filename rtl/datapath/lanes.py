@@ -15,7 +15,7 @@ from smgp.rtl.pipeline import delay_line, register, stage
 from smgp.rtl.shapes import SHIFT_BITS, SUM_BITS, Result, Shapes
 
 # The cycle, counted from the operands' arrival, in which each step is computed.
-_MULTIPLY, _PAIR, _COMBINE, _ACCUMULATE, _TOTAL, _NARROW, _ROUND, _DELIVER = range(8)
+_APPROACH, _MULTIPLY, _PAIR, _COMBINE, _ACCUMULATE, _TOTAL, _NARROW, _ROUND, _DELIVER = range(9)
 SPILL_LATENCY = _NARROW - _ACCUMULATE + 1
 _FINE_SHIFT_BITS = 3
 _MAX_SHIFT = 2**SHIFT_BITS - 1
@@ -70,9 +70,11 @@ class Lane(wiring.Component):
         return m
 
     def _multiply(self, m: Module) -> Value:
-        # Four products that each fit one 18 x 18 multiplier.
-        a_low, a_high = self.factor[:16], self.factor[16:].as_signed()
-        b_low, b_high = self.element[:16], self.element[16:].as_signed()
+        # Four products that each fit one 18 x 18 multiplier, from registers that are free to sit beside it.
+        factor = stage(m, self.factor)
+        element = stage(m, self.element)
+        a_low, a_high = factor[:16], factor[16:].as_signed()
+        b_low, b_high = element[:16], element[16:].as_signed()
         low = stage(m, a_low * b_low)
         high = stage(m, (a_high * b_high)[:WORD_BITS])
         # Both fit a word, because no factor is larger than 2^31.
@@ -124,7 +126,7 @@ class Lane(wiring.Component):
 
 
 class Lanes(wiring.Component):
-    """One product a cycle in each lane. A rounded result leaves on `o` 7 cycles after its last product.
+    """One product a cycle in each lane. A rounded result leaves on `o` 8 cycles after its last product.
 
     The exact sum for a root leaves on `radicands`. `clamped` pulses if a word within `count` was clamped.
     """

@@ -12,7 +12,7 @@ from smgp.rtl.buffers import Fifo
 from smgp.rtl.pipeline import delay_line, low_product, pack, register, stage
 from smgp.rtl.shapes import ADDRESS_BITS, COMMAND, SIZE_BITS, Shapes, Source
 
-_STAGES = 5
+_STAGES = 7
 # How long an engine may take to hear of `has_room` and to send what it has already made.
 _ENGINE_LATENCY = 4
 _QUEUE_DEPTH = 32
@@ -44,10 +44,10 @@ class Locator(wiring.Component):
         op = stage(m, self.i.payload)
         valid = Signal(_STAGES)
         m.d.sync += valid.eq(Cat(self.i.valid, valid[0] & (op.count != 0), valid[1:]))
-        row = stage(m, op.row)
-        column = stage(m, op.column)
-        load_at = self._address(m, op.operand, row, column)
-        store_at = self._address(m, op.target, row, column)
+        # A cycle apart, so that no register feeds the multipliers of both.
+        rows, columns = delay_line(m, op.row, 3), delay_line(m, op.column, 3)
+        load_at = stage(m, self._address(m, op.operand, rows[2], columns[2]))
+        store_at = self._address(m, stage(m, op.target), rows[3], columns[3])
         rest = delay_line(m, pack(shapes.unplaced, op), _STAGES - 1)
         past_line = load_at[: config.offset_bits] + rest[-2].count > config.line_words
         straddles = stage(m, (rest[-2].source == Source.MEMORY) & past_line)
@@ -59,13 +59,13 @@ class Locator(wiring.Component):
         return m
 
     def _address(self, m: Module, slot: Value, row: Value, column: Value) -> Any:
-        """Three cycles after `slot`, and two after `row` and `column`."""
+        """Four cycles after `slot`, and two after `row` and `column`."""
         base = register(ADDRESS_BITS)
         stride = register(SIZE_BITS)
         with m.Switch(slot):
             for number, operand in enumerate(self.command.operands):
                 with m.Case(number):
                     m.d.sync += [base.eq(operand.address), stride.eq(operand.stride)]
-        row_start = stage(m, low_product(m, row, stride))
-        in_first_row = delay_line(m, (base + column)[:ADDRESS_BITS], 2)[-1]
+        row_start = stage(m, low_product(m, row, stage(m, stride)))
+        in_first_row = delay_line(m, (stage(m, base) + column)[:ADDRESS_BITS], 2)[-1]
         return (in_first_row + row_start)[:ADDRESS_BITS]

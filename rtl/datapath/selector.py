@@ -14,11 +14,11 @@ from smgp.rtl.pipeline import delay_line, pack, register, stage
 from smgp.rtl.shapes import Factor, Keep, Shapes, Source
 
 _ARRIVAL = Inbox.LATENCY - 1  # the issuer has spent one cycle
-_LATENCY = _ARRIVAL + 3
+_LATENCY = _ARRIVAL + 4
 
 
 class Selector(wiring.Component):
-    """Turns a micro-operation and the inboxes' data into a vector and its factors. Latency 5.
+    """Turns a micro-operation and the inboxes' data into a vector and its factors. Latency 6.
 
     It owns the held vector and the on-chip tile of `lanes` vectors.
     """
@@ -43,13 +43,13 @@ class Selector(wiring.Component):
         valid = Signal(_LATENCY)
         m.d.sync += valid.eq(Cat(self.i.valid, valid))
         ops = delay_line(m, pack(shapes.selection, self.i.payload), _LATENCY - 1)
-        fetching, keeping, pairing = ops[_ARRIVAL:]
+        aligning, fetching, keeping, pairing = ops[_ARRIVAL:]
 
-        fetched = self._fetch(m, fetching)
-        kept = self._tile(m, fetching, valid[_ARRIVAL - 1], fetched)
+        fetched = self._fetch(m, aligning)
+        kept = self._tile(m, fetching, valid[_ARRIVAL], fetched)
         vector = stage(m, Mux(stage(m, fetching.source == Source.KEPT), kept, fetched))
         held = register(shapes.vector)
-        with m.If(valid[_ARRIVAL] & keeping.hold):
+        with m.If(valid[_ARRIVAL + 1] & keeping.hold):
             m.d.sync += held.eq(fetched)
         scalar = stage(m, Mux(keeping.factor == Factor.HELD_WORD, held[keeping.word], keeping.scalar))
 
@@ -67,18 +67,19 @@ class Selector(wiring.Component):
         return m
 
     def _fetch(self, m: Module, op: Any) -> Value:
+        """Two cycles after `op`."""
         config = self._shapes.config
-        fetched = register(config.vector_bits)
         lines = Cat(Mux(op.straddles, self.previous_line, self.line), self.line)
+        aligned = stage(m, (lines >> Cat(Const(0, 5), op.offset))[: config.vector_bits])
+        other = register(config.vector_bits)
         with m.Switch(op.source):
-            with m.Case(Source.MEMORY):
-                m.d.sync += fetched.eq(lines >> Cat(Const(0, 5), op.offset))
             with m.Case(Source.FEEDBACK):
-                m.d.sync += fetched.eq(self.feedback)
+                m.d.sync += other.eq(self.feedback)
             with m.Case(Source.HOST):
-                m.d.sync += fetched.eq(self.from_host)
+                m.d.sync += other.eq(self.from_host)
             with m.Default():
-                m.d.sync += fetched.eq(Const(1, WORD_BITS).replicate(config.lanes))
+                m.d.sync += other.eq(Const(1, WORD_BITS).replicate(config.lanes))
+        fetched = stage(m, Mux(stage(m, op.source == Source.MEMORY), aligned, other))
         return fetched
 
     def _tile(self, m: Module, op: Any, valid: Value, fetched: Value) -> Value:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from amaranth import Cat, Module, ResetInserter, Signal
+from amaranth import Cat, Module, Mux, ResetInserter, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -56,6 +58,7 @@ class EngineBank(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
+        outputs = []
         for name, engine in self._engines.items():
             works = Signal(name=f"{name}_works")
             may_send = Signal(name=f"{name}_may_send")
@@ -64,16 +67,14 @@ class EngineBank(wiring.Component):
             m.d.sync += [
                 works.eq(self.run & Cat(self.command.runs[label] for label in engine.commands()).any()),
                 may_send.eq(works & self.has_room),
-                has_sent.eq(fired(engine.micro_ops)),
+                has_sent.eq(works & fired(engine.micro_ops)),
             ]
             m.d.comb += [engine.command.eq(self.command), engine.micro_ops.ready.eq(may_send)]
-            with m.If(works):
-                sent = stage(m, engine.micro_ops.payload)
-                m.d.comb += [
-                    self.micro_ops.valid.eq(has_sent),
-                    self.micro_ops.payload.eq(sent),
-                    self.fault.eq(engine.fault),
-                ]
+            sent = stage(m, Mux(works, engine.micro_ops.payload, 0))
+            outputs.append((has_sent, sent, engine.fault))
+        # A resting engine sends zeros.
+        merged = self.micro_ops.valid, self.micro_ops.payload, self.fault
+        m.d.comb += [port.eq(reduce(or_, each)) for port, *each in zip(merged, *outputs, strict=True)]
         for inner, outer in zip(self._readers, self.readers, strict=True):
             connect(m, inner, flipped(outer))
         connect(m, self._engines["transfer"].reads, flipped(self.host_reads))

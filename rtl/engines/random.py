@@ -27,7 +27,7 @@ class Hasher(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        m.submodules.queue = queue = Fifo(signed(_UNIFORM_BITS), _QUEUE_DEPTH, slack=2 * _MIX_LATENCY + 2)
+        m.submodules.queue = queue = Fifo(signed(_UNIFORM_BITS), _QUEUE_DEPTH, slack=2 * _MIX_LATENCY + 4)
         connect(m, queue.o, flipped(self.o))
         out = self.command.operands[Slot.OUT]
         sweep = Sweep(m, out.rows, out.cols, 1)

@@ -5,18 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from amaranth import Module, Mux, ResetInserter, Signal
+from amaranth.lib import data
 from amaranth.lib.wiring import Out, connect, flipped
 
 from smgp.hal.card.layout import Slot
 from smgp.hal.isa import Op
+from smgp.rtl.buffers import Skid
+from smgp.rtl.config import WORD_BITS
 from smgp.rtl.datapath.datapath import FEEDBACK_DEPTH
 from smgp.rtl.engines.base import Sequencer
-from smgp.rtl.engines.csr import CsrWalker
+from smgp.rtl.engines.csr import EVENT, CsrWalker
 from smgp.rtl.engines.words import WordReader
-from smgp.rtl.pipeline import Loop, Sweep, register, stage
-from smgp.rtl.shapes import Result, Shapes, Source
+from smgp.rtl.pipeline import Loop, Sweep, pack, register, stage
+from smgp.rtl.shapes import Factor, Result, Shapes, Source
 
 _READERS = 4
+_TERM = data.StructLayout({"event": EVENT, "value": WORD_BITS, "feeds_back": 1})
 
 
 class SpectralEngine(Sequencer):
@@ -36,9 +40,8 @@ class SpectralEngine(Sequencer):
         m = Module()
         command, out = self.command, self.operand(Slot.OUT)
         steps, is_scaled = command.runs.sparse_step, self.operand(Slot.SCALE).present
-        has_row_values = stage(m, is_scaled | steps & self.operand(Slot.DIAGONAL).present)
         rewinds = Signal()
-        events, values, row_values = self._read_matrix(m, rewinds)
+        terms = self._pair_with_values(m, *self._read_matrix(m, rewinds))
 
         # A Laplacian is combined entry by entry: as a column, with the entry's number for its row.
         items = stage(m, Mux(steps, out.rows, out.cols))
@@ -61,20 +64,15 @@ class SpectralEngine(Sequencer):
                 m.next = "gather"
 
             with m.State("gather"):
-                event = events.payload
-                takes_value = event.is_entry & ~is_scaled
-                takes_row_value = event.ends_row & has_row_values
-                needs_row_value = takes_row_value | event.is_entry & is_scaled
-                feeds_back = steps & event.ends_row | is_scaled & event.is_entry
+                event, value, feeds_back = terms.payload.event, terms.payload.value, terms.payload.feeds_back
                 with m.If(steps):
-                    self._gather_step(m, event, values.payload, row_values.payload, strips)
+                    self._gather_step(m, event, value, strips)
                 with m.Elif(is_scaled):
-                    self._gather_scales(m, event, row_values.payload)
+                    self._gather_scales(m, event, value)
                 with m.Else():
-                    self._gather_degrees(m, event, values.payload)
-                has_data = events.valid & (values.valid | ~takes_value) & (row_values.valid | ~needs_row_value)
-                with self.offer(m, when=has_data):
-                    m.d.comb += [events.ready.eq(1), values.ready.eq(takes_value), row_values.ready.eq(takes_row_value)]
+                    self._gather_degrees(m, event, value)
+                with self.offer(m, when=terms.valid):
+                    m.d.comb += terms.ready.eq(1)
                     m.d.sync += in_feedback.eq(in_feedback + feeds_back)
                     with m.If(event.ends_matrix):
                         m.next = "next strip"
@@ -96,14 +94,16 @@ class SpectralEngine(Sequencer):
                 with m.If(steps):
                     self._combine_step(m, term, sweep)
                 with m.Else():
-                    self._combine_entry(m, is_scaled, values.payload, sweep)
-                with self.offer(m, when=~is_scaled | values.valid):
-                    m.d.comb += values.ready.eq(is_scaled)
+                    self._combine_entry(m, term, is_scaled, sweep)
+                with self.offer(m):
                     m.d.sync += term.eq(Mux(term[0] | ~self.operand(Slot.Z).present, 2, 1))
-                    with m.If(~steps | term[1]):
+                    with m.If(term[1]):
                         sweep.advance()
                         m.d.sync += [term.eq(0), in_feedback.eq(in_feedback + 1)]
                         with m.If(sweep.last):
+                            m.d.sync += has_items.eq(0)
+                        # A Laplacian's last entry may come before rows that still need their diagonal.
+                        with m.If(sweep.last & all_gathered):
                             m.next = "finish"
                         with m.Elif(in_feedback.all() & ~all_gathered):
                             m.next = "gather"
@@ -134,14 +134,35 @@ class SpectralEngine(Sequencer):
         m.d.comb += [walker.command.eq(self.command), self.fault.eq(walker.fault)]
         return walker.events, words["values"], words["row_values"]
 
-    def _gather_step(self, m: Module, event: Any, value: Any, diagonal: Any, strips: Loop) -> None:
+    def _pair_with_values(self, m: Module, events: Any, values: Any, row_values: Any) -> Any:
+        """A scaled Laplacian uses its row's scale for every event; the others have a value for each entry."""
+        steps, is_scaled = self.command.runs.sparse_step, self.operand(Slot.SCALE).present
+        has_row_values = stage(m, is_scaled | steps & self.operand(Slot.DIAGONAL).present)
+        m.submodules.terms = terms = Skid(_TERM)
+        event = events.payload
+        takes_value = event.is_entry & ~is_scaled
+        takes_row_value = event.ends_row & has_row_values
+        needs_row_value = takes_row_value | event.is_entry & is_scaled
+        has_values = (values.valid | ~takes_value) & (row_values.valid | ~needs_row_value)
+        value = Mux(takes_value, values.payload, row_values.payload)
+        feeds_back = steps & event.ends_row | is_scaled & event.is_entry
+        m.d.comb += [
+            terms.i.valid.eq(events.valid & has_values),
+            terms.i.payload.eq(pack(_TERM, event=event, value=value, feeds_back=feeds_back)),
+            events.ready.eq(terms.i.ready & has_values),
+            values.ready.eq(terms.i.ready & events.valid & takes_value),
+            row_values.ready.eq(terms.i.ready & events.valid & takes_row_value),
+        ]
+        return terms.o
+
+    def _gather_step(self, m: Module, event: Any, value: Any, strips: Loop) -> None:
         self.set(m, operand=Slot.X, row=event.index, column=strips.index, count=strips.size, shift=self.command.shift)
         with m.If(event.is_entry):
             self.set(m, source=Source.MEMORY, scalar=value)
         with m.Elif(event.ends_row):
             self.set(m, result=Result.FEEDBACK)
             with m.If(self.operand(Slot.DIAGONAL).present):
-                self.set(m, source=Source.MEMORY, scalar=diagonal)
+                self.set(m, source=Source.MEMORY, scalar=value)
 
     def _gather_scales(self, m: Module, event: Any, row_scale: Any) -> None:
         self.set(m, column=event.index, count=1, shift=self.command.shift)
@@ -171,9 +192,11 @@ class SpectralEngine(Sequencer):
         with m.Else():
             self.set(m, source=Source.MEMORY, operand=Slot.X, scalar=command.beta)
 
-    def _combine_entry(self, m: Module, is_scaled: Any, weight: Any, sweep: Sweep) -> None:
-        self.set(m, column=sweep.rows.index, count=1, negate=1, result=Result.STORE)
-        with m.If(is_scaled):
-            self.set(m, source=Source.FEEDBACK, scalar=weight, shift=self.command.shift)
+    def _combine_entry(self, m: Module, term: Signal, is_scaled: Any, sweep: Sweep) -> None:
+        self.set(m, column=sweep.rows.index, count=1)
+        with m.If(term[1]):
+            self.set(m, factor=Factor.HELD_WORD, negate=1, result=Result.STORE)
+            with m.If(is_scaled):
+                self.set(m, source=Source.FEEDBACK, shift=self.command.shift)
         with m.Else():
-            self.set(m, source=Source.MEMORY, operand=Slot.WEIGHTS, scalar=1)
+            self.set(m, source=Source.MEMORY, operand=Slot.WEIGHTS, hold=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from multiprocessing.connection import Connection
 from typing import Any
@@ -36,9 +37,10 @@ class Host:
     async def start(self) -> None:
         """As an operating system would: enumerate, enable, make bus master, ask for a vector."""
         self._card.rst.value = 1
-        Clock(self._card.clk, self._period_ps, "ps", impl="gpi").start()
+        Clock(self._card.clk, self._period_ps, "ps", impl="gpi").start(start_high=False)
         await ClockCycles(self._card.clk, 2)
         self._card.rst.value = 0
+        self._root.log.setLevel(logging.ERROR)  # it warns of every empty slot
         await self._root.enumerate()
         function = self._root.find_device(self._bridge.pcie_id)
         assert (function.vendor_id, function.device_id) == (VENDOR_ID, DEVICE_ID)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from smgp.hal.card.device import CardDevice
+from smgp.hal.card.signals import uninterrupted
 from smgp.hal.device import DeviceInfo
 from smgp.hal.errors import DeviceError, DeviceNotFoundError
 from smgp.hal.formats import WORD_BYTES, Array
@@ -23,6 +24,7 @@ from smgp.sim.settings import Settings
 
 CONNECTION_VARIABLE = "SMGP_BENCH_CONNECTION"
 _ANSWER_SECONDS = 120
+_LAST_WORDS_SECONDS = 10
 _SHOWN_LINES = 15
 
 
@@ -41,7 +43,7 @@ class CocotbLink:
             resources.enter_context(self._connection)
             with theirs, self._log.open("wb") as log:
                 # In a session of its own, the simulator does not hear the terminal's Ctrl-C.
-                process = subprocess.Popen(
+                self._process = subprocess.Popen(
                     command,
                     cwd=folder,
                     env=environment | {CONNECTION_VARIABLE: str(theirs.fileno())},
@@ -51,10 +53,9 @@ class CocotbLink:
                     stderr=log,
                     start_new_session=True,
                 )
-            resources.callback(process.wait)
-            resources.callback(process.kill)
+            resources.callback(self._process.wait)
+            resources.callback(self._process.kill)
             self._release = weakref.finalize(self, resources.pop_all().close)
-        self._unanswered = 0
         self._connection.send(settings)
 
     def read_register(self, offset: int) -> int:
@@ -79,20 +80,21 @@ class CocotbLink:
     def close(self) -> None:
         self._release()
 
+    @uninterrupted()
     def _call(self, request: str, *arguments: Any) -> Any:
+        if not self._release.alive:
+            raise DeviceError("cocotb: the simulator has stopped")
         try:
             self._connection.send((request, arguments))
-            self._unanswered += 1
-            # A call that Ctrl-C broke off has left its answer behind.
-            while self._connection.poll(_ANSWER_SECONDS):
-                answer = self._connection.recv()
-                self._unanswered -= 1
-                if not self._unanswered:
-                    return answer
+            if self._connection.poll(_ANSWER_SECONDS):
+                return self._connection.recv()
             problem = f"did not answer in {_ANSWER_SECONDS} s"
         except (EOFError, ConnectionError):
             problem = "has stopped"
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_LAST_WORDS_SECONDS)
         tail = "\n".join(self._log.read_text(errors="replace").splitlines()[-_SHOWN_LINES:])
+        self.close()
         raise DeviceError(f"cocotb: the simulator {problem}. Its log ends:\n{tail}")
 
 
@@ -112,6 +114,7 @@ def _cocotb_environment() -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
         "COCOTB_TOPLEVEL": TOP,
         "COCOTB_TEST_MODULES": "smgp.sim.pcie.bench",
+        "PYTHONWARNINGS": "ignore::DeprecationWarning",
         "COCOTB_LOG_LEVEL": "WARNING",
         "COCOTB_REWRITE_ASSERTION_FILES": "",
     }

@@ -15,12 +15,12 @@ import smgp
 from smgp.golden_models.cases import COMPUTING_OPS
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
-from smgp.hal import DeviceError, DeviceNotFoundError, Op
+from smgp.hal import DeviceError, DeviceMemoryError, DeviceNotFoundError, Op
 from smgp.hal.card.layout import Register
 from smgp.hal.registry import open_device, survey
 from smgp.rtl import export
 from smgp.rtl.config import Config
-from smgp.sim import cache, cxxrtl
+from smgp.sim import cache, compiled, cxxrtl
 from smgp.sim.compiled import SimDevice
 from smgp.sim.settings import Settings
 
@@ -75,7 +75,8 @@ def test_a_design_that_needs_two_passes_is_refused(tmp_path, monkeypatch):
     loop = (
         "module \\smgpu\n wire input 1 \\a\n wire output 2 \\y\n"
         " cell $xor \\c\n  parameter \\A_SIGNED 0\n  parameter \\B_SIGNED 0\n  parameter \\A_WIDTH 1\n"
-        "  parameter \\B_WIDTH 1\n  parameter \\Y_WIDTH 1\n  connect \\A \\a\n  connect \\B \\y\n  connect \\Y \\y\n end\nend\n"
+        "  parameter \\B_WIDTH 1\n  parameter \\Y_WIDTH 1\n"
+        "  connect \\A \\a\n  connect \\B \\y\n  connect \\Y \\y\n end\nend\n"
     )
     monkeypatch.setenv("SMGP_CACHE", str(tmp_path))
     monkeypatch.setattr(export, "to_rtlil", lambda config: loop)
@@ -128,3 +129,8 @@ def test_the_traced_build_on_yosys_own_runtime_agrees_cycle_for_cycle(tmp_path, 
     text = trace.read_text()
     (scratch,) = set(re.findall(r"\$var \w+ 32 (\S+) scratch ", text))
     assert f"b{0xC0FFEE:032b} {scratch}\n" in text
+
+
+def test_too_little_address_space_is_explained():
+    with pytest.raises(DeviceMemoryError, match="MiB of address space"):
+        compiled._reserve(2**40)

@@ -1,5 +1,6 @@
 """What is particular to the card: its protocol, its guards, and how well it keeps its lanes busy."""
 
+import signal
 from contextlib import closing
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from smgp.executors import HWExecutor
 from smgp.golden_models.cases import COMPUTING_OPS, Case
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
@@ -210,6 +212,83 @@ def test_status_names_the_busy_engine_and_a_reset_of_another_spares_it(card):
     np.testing.assert_array_equal(contents(card, out), np.rint(random_words(64, 64) @ random_words(64, 64) / 2**16))
 
 
+def test_a_reset_of_another_engine_does_not_carry_over_to_the_next_command(smooth_card):
+    card = smooth_card
+    x, y = matrix(card, [3]), matrix(card, [0])
+    before = card.counters().cycles
+    card.wait(card.execute(batch(Op.AXPBY, x=x, out=x)))
+    for cycles in range(1, card.counters().cycles - before - 10):
+        fence = card.execute(batch(Op.AXPBY, x=x, out=x).add(Op.COPY, describe(Op.COPY, x=x, out=y)))
+        card._link.run(cycles)
+        card._link.write_register(Register.RESET, Engine.SPECTRAL)
+        assert card.wait(fence, timeout=1e-4).completed == fence
+
+
+def test_a_reset_of_another_engine_spares_the_clearing_of_an_operand(smooth_card):
+    x, out = matrix(smooth_card, np.ones((100, 100))), View(smooth_card.alloc(10_000), 0, 100, 100, 100, Q)
+    fence = smooth_card.execute(batch(Op.AXPBY, x=x, out=out))
+    with pytest.raises(DeviceTimeoutError, match="clearing"):
+        smooth_card.wait(timeout=2e-6)
+    smooth_card.reset(Engine.SPECTRAL)
+    smooth_card.wait(fence)
+    assert (contents(smooth_card, out) == 1).all()
+
+
+def test_ctrl_c_at_any_moment_leaves_the_device_usable(smooth_card, monkeypatch):
+    card, countdown = smooth_card, [0]
+    x, card.timeout = matrix(card, [1]), 1e-3
+
+    def then_interrupt(call):
+        def interrupted(*arguments):
+            result = call(*arguments)
+            countdown[0] -= 1
+            if countdown[0] == 0:
+                signal.raise_signal(signal.SIGINT)
+            return result
+
+        return interrupted
+
+    def work():
+        card.free(matrix(card, np.full(40, 7)).handle)
+        card.execute(batch(Op.AXPBY, x=x, out=x))
+        contents(card, x)
+        card.reset()
+
+    for name in ("read_register", "write_register", "write_host", "read_host", "run"):
+        monkeypatch.setattr(card._link, name, then_interrupt(getattr(card._link, name)))
+    work()
+    for calls in range(1, -countdown[0]):
+        countdown[0] = calls
+        with pytest.raises(KeyboardInterrupt):
+            work()
+        assert contents(card, x).item() == 1
+        assert not card.read(card.alloc(40), 0, 40).any()
+
+
+def test_an_interrupted_executor_drops_its_work(monkeypatch):
+    with HWExecutor("sim") as executor:
+        link = executor.hal.back_end._link
+        run = link.run
+
+        def interrupt_long_work(cycles):
+            if (passed := run(cycles)) == link.slice_cycles:
+                monkeypatch.undo()
+                signal.raise_signal(signal.SIGINT)
+            return passed
+
+        monkeypatch.setattr(link, "run", interrupt_long_work)
+        with pytest.raises(KeyboardInterrupt):
+            executor.matmul(np.ones((256, 256)), np.ones((256, 256)))
+        assert executor.matmul(np.ones((1, 2)), np.ones((2, 1))).item() == 2
+        assert executor.hal.read_perf_counters().cycles < 100_000
+
+
+def test_numpy_integers_serve_as_offsets(smooth_card):
+    x = matrix(smooth_card, [1, 2, 3])
+    smooth_card.execute(batch(Op.FILL, out=x._replace(offset=np.int32(2), cols=np.int32(1))))
+    assert contents(smooth_card, x).tolist() == [[1, 2, 0]]
+
+
 def test_polling_alone_lets_work_finish(card):
     x = matrix(card, random_words(64, 64))
     card.execute(batch(Op.MATMUL, a=x, b=x, out=matrix(card, np.zeros((64, 64)))))
@@ -238,8 +317,8 @@ def test_a_transfer_that_timed_out_leaves_the_card_sound(card):
     handle, card.timeout = card.alloc(100_000), 1e-6
     with pytest.raises(DeviceTimeoutError, match="a transfer"):
         card.write(handle, 0, np.ones(100_000, np.uint32))
-    card.timeout = 0.1
     card.reset()
+    card.timeout = 0.1
     assert 7 not in card.read(handle, 0, 100_000)
 
 

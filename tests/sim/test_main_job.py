@@ -38,7 +38,7 @@ def assert_same_as_model(executor, graph, k, **options):
         (nx.hypercube_graph(10), 11, True),
         (nx.disjoint_union_all([nx.path_graph(20)] * 10), 12, True),
         (nx.complete_graph(12), 4, True),
-        (nx.cycle_graph(6), 6, True),
+        (nx.cycle_graph(16), 16, True),
         (nx.Graph({0: [1], 1: [1], 2: []}), 3, True),
         (nx.karate_club_graph(), 8, False),
     ],
