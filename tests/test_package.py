@@ -90,6 +90,6 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert str(site) in run(tmp_path / "env/bin/python", "-c", "import smgp.hal; print(smgp.hal)", cwd=tmp_path)
     (tmp_path / "path.txt").write_text("1 2\n2 3\n")
-    for device in ("model", "opencl"):
+    for device in ("model", "opencl", "sim"):
         report = run(tmp_path / "env/bin/smgp", "spectral", "path.txt", "--device", device, "--json", cwd=tmp_path)
         assert json.loads(report)["eigenvalues"] == pytest.approx([0, 1, 2], abs=1e-5)
