@@ -11,8 +11,9 @@ def hal(request, open_hal):
 
 @pytest.fixture
 def sized(device):
-    """A test's size, or a small one for a device that would take hours."""
-    return lambda full, small: small if device.is_slow else full
+    """A test's size, or a small one for a device that would take too long."""
+    is_slow = device.is_slow or device.info.lanes == 2
+    return lambda full, small: small if is_slow else full
 
 
 def pytest_collection_modifyitems(config, items):

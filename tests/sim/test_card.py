@@ -39,6 +39,14 @@ def smooth_card():
         yield device
 
 
+@pytest.fixture
+def _hears_ctrl_c():
+    """A process started in the background ignores it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def matrix(card, values, format=Q):
     values = np.atleast_2d(values).astype(np.int32)
     view = View(card.alloc(values.size), 0, *values.shape, values.shape[1], format)
@@ -234,6 +242,7 @@ def test_a_reset_of_another_engine_spares_the_clearing_of_an_operand(smooth_card
     assert (contents(smooth_card, out) == 1).all()
 
 
+@pytest.mark.usefixtures("_hears_ctrl_c")
 def test_ctrl_c_at_any_moment_leaves_the_device_usable(smooth_card, monkeypatch):
     card, countdown = smooth_card, [0]
     x, card.timeout = matrix(card, [1]), 1e-3
@@ -265,6 +274,7 @@ def test_ctrl_c_at_any_moment_leaves_the_device_usable(smooth_card, monkeypatch)
         assert not card.read(card.alloc(40), 0, 40).any()
 
 
+@pytest.mark.usefixtures("_hears_ctrl_c")
 def test_an_interrupted_executor_drops_its_work(monkeypatch):
     with HWExecutor("sim") as executor:
         link = executor.hal.back_end._link
