@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # The install links to each source file, so it is made again when a folder gains or loses one.
-SOURCE_FOLDERS := $(shell find src/smgp hal golden_models rtl sim executors -type d -not -name __pycache__)
+SOURCE_FOLDERS := $(shell find src/smgp driver hal golden_models rtl sim executors -type d -not -name __pycache__)
 
 .PHONY: demo test lint docs timing system-packages
 
@@ -23,6 +23,7 @@ docs: $(VENV)/installed
 	for page in isa registers; do \
 		$(BIN)/python docs/make_$$page.py > docs/$$page.md.part && mv docs/$$page.md.part docs/$$page.md || exit; \
 	done
+	$(BIN)/python -m smgp.hal.card.headers driver
 
 timing: $(VENV)/tools-installed
 	$(BIN)/smgp rtl synth

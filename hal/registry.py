@@ -49,7 +49,8 @@ def _best_device() -> str:
 
 def _open(name: str) -> Device:
     if _CARD_PATH.fullmatch(name):
-        raise DeviceNotFoundError("there is no such card (SMGP_EMULATE=sim runs card code without one)")
+        card: Device = _load("card")(name)
+        return card
     match = _INDEXED_NAME.fullmatch(name)
     if match is None or match[1] not in _back_ends():
         raise DeviceNotFoundError("the name is unknown")

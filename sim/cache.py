@@ -37,17 +37,18 @@ def design_hash(config: Config, sources: Sequence[Path], *facts: object) -> str:
     return digest.hexdigest()[:20]
 
 
-def cached(name: str, build: Callable[[Path], None]) -> Path:
+def cached(name: str, build: Callable[[Path], None], what: str = "the simulator") -> Path:
     """The folder that `build` filled. It appears whole or not at all; a second process waits for the first."""
     root = Path(os.environ.get("SMGP_CACHE") or platformdirs.user_cache_path("smgpu")).absolute()
     folder = root / name
     if not folder.exists():
         root.mkdir(parents=True, exist_ok=True)
         lock = FileLock(root / f"{name}.lock")
-        with step("Taking the lock on the simulator's build", announce=False):
+        with step(f"Waiting for another build of {what}", announce=False):
             lock.acquire()
         try:
             if not folder.exists():
+                print(f"Building {what} once, in {folder}", file=sys.stderr)
                 _build_into(folder, build)
         finally:
             lock.release()
@@ -57,7 +58,6 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
 def _build_into(folder: Path, build: Callable[[Path], None]) -> None:
     for abandoned in folder.parent.glob(f"{folder.name}.part-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    print(f"Building the simulator once, in {folder}", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix=f"{folder.name}.part-", dir=folder.parent) as scratch:
         work = Path(scratch, "build")
         work.mkdir()
@@ -82,5 +82,5 @@ def run_tool(command: Sequence[str | Path], folder: Path) -> str:
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     if done.returncode:
         tail = "\n".join(line[:300] for line in done.stdout.splitlines()[-_SHOWN_LINES:])
-        raise DeviceError(f"the simulator could not be built: {Path(command[0]).name} said\n{tail}")
+        raise DeviceError(f"the build failed: {Path(command[0]).name} said\n{tail}")
     return done.stdout

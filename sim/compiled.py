@@ -27,7 +27,9 @@ _ffi.cdef("""
     void smgpu_close(void *bench);
     int64_t smgpu_read(void *bench, uint32_t offset);
     int smgpu_write(void *bench, uint32_t offset, uint32_t word);
-    uint64_t smgpu_run(void *bench, uint64_t cycles);
+    uint64_t smgpu_run(void *bench, uint64_t cycles, bool until_interrupt);
+    uint64_t smgpu_interrupts(void *bench);
+    void smgpu_allow_dma(void *bench, bool allowed);
 """)
 
 
@@ -50,12 +52,15 @@ class CompiledLink:
     host_words = 2**20
     slice_cycles = 20_000
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, guest_ram: mmap.mmap | None = None) -> None:
+        """With `guest_ram`, that is the host memory, from address 0."""
         if settings.trace:
             settings.trace.open("ab").close()  # fail now, and with the reason, if it cannot be written
         self._library = _load(cxxrtl.library(settings.config, traced=settings.trace is not None))
         self._device_memory = _reserve(settings.config.memory_mib)
-        self._host = np.zeros(self.host_words, np.uint32)
+        self._host = np.zeros(self.host_words, np.uint32) if guest_ram is None else np.frombuffer(guest_ram, np.uint32)
+        if guest_ram is not None:
+            self.host_address, self.host_words = 0, len(self._host)
         bench = self._library.smgpu_open(
             [_ffi.from_buffer("uint8_t[]", self._device_memory), 0, len(self._device_memory)],
             [_ffi.from_buffer("uint8_t[]", self._host), self.host_address, self.host_words * WORD_BYTES],
@@ -82,7 +87,18 @@ class CompiledLink:
         self._host[offset : offset + len(words)] = words
 
     def run(self, cycles: int) -> int:
-        return int(self._library.smgpu_run(self._bench, cycles))
+        return int(self._library.smgpu_run(self._bench, cycles, True))
+
+    def run_for(self, cycles: int) -> None:
+        self._library.smgpu_run(self._bench, cycles, False)
+
+    def interrupts(self) -> int:
+        """How often the interrupt line has risen."""
+        return int(self._library.smgpu_interrupts(self._bench))
+
+    def allow_dma(self, allowed: bool) -> None:
+        """Otherwise host memory answers with errors."""
+        self._library.smgpu_allow_dma(self._bench, allowed)
 
     def close(self) -> None:
         _ffi.release(self._bench)

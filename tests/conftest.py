@@ -39,8 +39,9 @@ def open_hal(monkeypatch):
         def open_(name):
             for variable, value in CARD_VARIANTS.get(name, {}).items():
                 monkeypatch.setenv(variable, value)
-            # A card counts its own time: a second is a hundred million cycles.
-            hal = SMGPU_HAL(name.partition("+")[0], timeout_ms=500 if name in CARDS else 120_000)
+            # A simulator counts its own time: a second is a hundred million cycles.
+            is_simulator = name in CARDS and "/dev/" not in name
+            hal = SMGPU_HAL(name.partition("+")[0], timeout_ms=500 if is_simulator else 120_000)
             if name.endswith(GPU_STYLE):
                 _take_gpu_paths(hal.back_end)
             return opened.enter_context(hal)

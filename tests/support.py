@@ -1,6 +1,8 @@
 """Lists of devices, and reference answers that share no code with the product."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import networkx as nx
@@ -18,8 +20,8 @@ CARD_VARIANTS = {
 }
 _DEFAULT_DEVICES = " ".join(["model", "opencl", f"opencl{GPU_STYLE}", "sim", *CARD_VARIANTS, "cocotb"])
 CONFORMING_DEVICES = os.environ.get("SMGP_TEST_DEVICES", _DEFAULT_DEVICES).split()
-# Simulated cards have no floats and are slow: beyond the conformance suite they have tests of their own.
-CARDS = [name for name in CONFORMING_DEVICES if name.partition("+")[0] in ("sim", "cocotb")]
+# Cards have no floats and are slow: beyond the conformance suite they have tests of their own.
+CARDS = [name for name in CONFORMING_DEVICES if name.partition("+")[0] in ("sim", "cocotb") or "/dev/" in name]
 DEVICES = [name for name in CONFORMING_DEVICES if name not in CARDS]
 REAL_DEVICES = [name for name in DEVICES if not name.endswith(GPU_STYLE)]
 TOLERANCE = {"float64": 1e-8, "float32": 1e-5, "q8.24": 1e-5, "q16.16": 1e-3}
@@ -65,3 +67,18 @@ def assert_eigenpairs(executor, graph, k, expected=None, normalized=True):
     slack = 1e-12 if executor.format == "float64" else 1e-5
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(pairs.values)), rtol=0, atol=slack)
     return pairs
+
+
+def dkms_install(source, folder):
+    """Add, build and install the driver in trees of its own. Returns the installed modules."""
+    from smgp.sim.vm import guest
+
+    release = guest.installed_kernels()[0]
+    shutil.copytree(source, folder / "source/smgpu-pci-1.0")
+    for tree in ("dkms", f"install/{release}"):
+        (folder / tree).mkdir(parents=True)
+    trees = [word for name in ("dkms", "source", "install") for word in (f"--{name}tree", folder / name)]
+    kernel = ["-k", release, "--kernelsourcedir", f"/usr/src/linux-headers-{release}"]
+    for action, options in (("add", []), ("build", kernel), ("install", [*kernel, "--no-depmod"])):
+        subprocess.run([guest.find("dkms"), action, "-m", "smgpu-pci", "-v", "1.0", *trees, *options], check=True)
+    return list((folder / "install").rglob("smgpu_pci.ko*"))

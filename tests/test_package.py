@@ -11,7 +11,7 @@ import sysconfig
 import venv
 
 import pytest
-from support import REAL_DEVICES, ROOT
+from support import REAL_DEVICES, ROOT, dkms_install
 
 # A layer may import those before it.
 LAYERS = {
@@ -89,6 +89,8 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert str(site) in run(tmp_path / "env/bin/python", "-c", "import smgp.hal; print(smgp.hal)", cwd=tmp_path)
+    assert (site / "smgp/sim/vm/init.sh").exists()
+    assert source == "git" or dkms_install(site / "smgp/driver", tmp_path / "trees")
     (tmp_path / "path.txt").write_text("1 2\n2 3\n")
     for device in ("model", "opencl", "sim"):
         report = run(tmp_path / "env/bin/smgp", "spectral", "path.txt", "--device", device, "--json", cwd=tmp_path)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from smgp.hal.card.layout import COMMAND_WORDS, FORMAT_CODES, OPERAND_WORDS, Kind, Slot, Word
+from smgp.hal.card.layout import COMMAND_WORDS, FORMAT_CODES, OPERAND_WORDS, Fault, Kind, Slot, Word
+from smgp.hal.errors import DeviceFaultError
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import SIGNATURES, Descriptor, Instruction, View
 
@@ -37,6 +38,16 @@ def transfer_command(kind: Kind, host_address: int, device_address: int, count: 
     slot = Slot.OUT if kind is Kind.TO_DEVICE else Slot.X
     _place(words, slot, View(0, 0, 1, count, count, Format.INDEX), device_address)
     return words
+
+
+def describe_fault(fault: Fault, instruction: Instruction) -> str:
+    """In the words that other devices use."""
+    if fault in (Fault.UNKNOWN_OPCODE, Fault.RESERVED_FLAGS):
+        try:
+            instruction.legal_op()
+        except DeviceFaultError as in_detail:
+            return str(in_detail)
+    return fault.meaning
 
 
 def _place(words: Array, slot: Slot, view: View, base: int) -> None:

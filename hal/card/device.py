@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from smgp.hal.card import layout
-from smgp.hal.card.commands import execute_command, transfer_command
+from smgp.hal.card.commands import describe_fault, execute_command, transfer_command
 from smgp.hal.card.heap import Heap
 from smgp.hal.card.layout import Counter, Fault, Kind, Register, State
 from smgp.hal.card.link import Link
 from smgp.hal.card.ring import RING_WORDS, Command, Ring
 from smgp.hal.card.signals import uninterrupted
 from smgp.hal.device import Counters, Device, DeviceInfo, Status
-from smgp.hal.errors import DeviceError, DeviceFaultError, DeviceTimeoutError
+from smgp.hal.errors import DeviceError, DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Array, Format
 from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, SIGNATURES, Batch, Descriptor, Instruction, Irq, Op, View
 
@@ -193,12 +193,7 @@ class CardDevice(Device):
 
     def _describe_fault(self) -> str:
         fault = Fault(self._link.read_register(Register.FAULT))
-        cause = fault.meaning
-        if fault in (Fault.UNKNOWN_OPCODE, Fault.RESERVED_FLAGS):
-            try:
-                Instruction.decode(self._link.read_register(Register.INSTRUCTION)).legal_op()
-            except DeviceFaultError as in_detail:
-                cause = str(in_detail)
+        cause = describe_fault(fault, Instruction.decode(self._link.read_register(Register.INSTRUCTION)))
         return f"{self._ring.unfinished[0].label}: {cause}"
 
     def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:

@@ -38,6 +38,8 @@ public:
         : bytes_(bytes), base_(base), size_(size), latency_(latency), random_(random),
           ar_(random), r_(random), aw_(random), w_(random), b_(random) {}
 
+    bool is_reachable = true;
+
     template <class Port>
     void drive(Port &&port, uint64_t now) {
         put(port.arready, !ar_.now());
@@ -83,7 +85,7 @@ private:
 
     Burst burst(uint64_t address, unsigned more, unsigned id, uint64_t now) const {
         const uint64_t offset = address - base_, length = (more + 1) * BeatBytes;
-        const bool is_inside = offset < size_ && length <= size_ - offset;
+        const bool is_inside = is_reachable && offset < size_ && length <= size_ - offset;
         return {offset, now + latency_, more + 1, id, is_inside && address % PAGE_BYTES + length <= PAGE_BYTES};
     }
 

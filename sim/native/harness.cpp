@@ -51,11 +51,15 @@ public:
         put(card_.p_rst, 0);
     }
 
-    uint64_t run(uint64_t cycles) {
+    uint64_t interrupts = 0;  // rising edges
+
+    void allow_dma(bool allowed) { host_.is_reachable = allowed; }
+
+    uint64_t run(uint64_t cycles, bool until_interrupt) {
         uint64_t passed = 0;
         do
             tick();
-        while (++passed < cycles && !get(card_.p_irq));
+        while (++passed < cycles && !(until_interrupt && get(card_.p_irq)));
         return passed;
     }
 
@@ -113,7 +117,9 @@ private:
         memory_.sample(MemoryPort{card_}, now_);
         host_.sample(HostPort{card_}, now_);
         sample_registers();
+        const bool was_interrupting = get(card_.p_irq);
         commit();
+        interrupts += get(card_.p_irq) && !was_interrupting;
         now_++;
     }
 
@@ -149,6 +155,10 @@ void *smgpu_open(smgpu_memory device, smgpu_memory host, unsigned latency, int64
 void smgpu_close(void *bench) { delete static_cast<Bench *>(bench); }
 int64_t smgpu_read(void *bench, uint32_t offset) { return static_cast<Bench *>(bench)->read(offset); }
 int smgpu_write(void *bench, uint32_t offset, uint32_t word) { return static_cast<Bench *>(bench)->write(offset, word); }
-uint64_t smgpu_run(void *bench, uint64_t cycles) { return static_cast<Bench *>(bench)->run(cycles); }
+uint64_t smgpu_run(void *bench, uint64_t cycles, bool until_interrupt) {
+    return static_cast<Bench *>(bench)->run(cycles, until_interrupt);
+}
+uint64_t smgpu_interrupts(void *bench) { return static_cast<Bench *>(bench)->interrupts; }
+void smgpu_allow_dma(void *bench, bool allowed) { static_cast<Bench *>(bench)->allow_dma(allowed); }
 }
 #pragma GCC visibility pop

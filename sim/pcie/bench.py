@@ -14,8 +14,9 @@ from cocotb.triggers import ClockCycles, Event, First, Timer
 from cocotbext.axi import MemoryRegion
 from cocotbext.pcie.core import Device, RootComplex
 
+from smgp.hal.card.abi import DEVICE_ID, VENDOR_ID
 from smgp.hal.formats import WORD_BYTES
-from smgp.sim.pcie.bridge import DEVICE_ID, VENDOR_ID, Bridge
+from smgp.sim.pcie.bridge import Bridge
 from smgp.sim.pcie.device import CONNECTION_VARIABLE, CocotbLink
 from smgp.sim.settings import Settings
 

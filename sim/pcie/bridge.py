@@ -15,10 +15,9 @@ from cocotbext.axi import axi_channels as channels
 from cocotbext.pcie.core import MemoryEndpoint
 from cocotbext.pcie.core.caps import MsiCapability
 
+from smgp.hal.card.abi import DEVICE_ID, VENDOR_ID
 from smgp.hal.card.layout import BAR_BYTES
 
-# Xilinx's vendor id and XDMA's default device id.
-VENDOR_ID, DEVICE_ID = 0x10EE, 0x9038
 _PAGE_BYTES = 4096
 
 

@@ -61,7 +61,7 @@ def test_a_failed_build_leaves_nothing_behind(tmp_path, monkeypatch):
         (folder / "half").touch()
         cache.run_tool([sys.executable, "-c", "exit('no space left')"], folder)
 
-    with pytest.raises(DeviceError, match=r"(?s)could not be built.*no space left"):
+    with pytest.raises(DeviceError, match=r"(?s)build failed.*no space left"):
         cache.cached("thing", fail)
     assert not [path for path in tmp_path.iterdir() if path.suffix != ".lock"]
     assert cache.cached("thing", lambda folder: (folder / "whole").touch()) == cache.cached("thing", fail)

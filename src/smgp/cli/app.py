@@ -94,6 +94,24 @@ def info(json: Json = False) -> None:
     info_report().show(json)
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def vm(
+    command: Annotated[list[str], typer.Argument(help="What to run in the guest; put -- before it.")],
+    kernel: Annotated[
+        str | None, typer.Option(help="A Debian kernel whose headers are installed. [default: oldest]")
+    ] = None,
+    memory_mib: Annotated[int, typer.Option(help="The guest's RAM.")] = 2048,
+    debug: Annotated[bool, typer.Option("--debug", help="Poison and check the kernel's allocations.")] = False,
+    log: Annotated[Path | None, typer.Option(help="Write the kernel's console to this .log file.")] = None,
+    json: Json = False,
+) -> None:
+    """Run a command in a virtual machine whose /dev/smgpu0 is the RTL behind the real driver."""
+    from smgp.cli.vm import run
+    from smgp.sim.vm.machine import Options
+
+    raise typer.Exit(run(command, Options(kernel, memory_mib, debug, log), json))
+
+
 rtl = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Export and synthesise the card.")
 app.add_typer(rtl, name="rtl")
 

@@ -1,0 +1,1 @@
+"""The Linux driver's source, as package data."""

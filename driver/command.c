@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Checking commands. The card stays inside operands whose shapes agree, so that is what is checked here,
+ * with each operand's place in a buffer of the caller's. Operands that overlap spoil only the caller's results.
+ */
+#include "smgpu.h"
+
+#define OP_OF(instruction) ((instruction) >> SMGPU_SUB_OPCODE_SHIFT)
+#define ONE '1'
+
+struct operand_rule {
+	char rows, cols;	/* equal letters are equal sizes; 0 if there is no such operand */
+	u8 extra_cols;
+	u8 transposed_by;	/* an option's bit */
+	bool optional, is_index;
+};
+
+struct signature {
+	u8 op;
+	u32 engines;
+	bool takes_indices, converts;
+	u32 largest[SMGPU_FIRST_OPERAND_WORD];
+	struct operand_rule operands[SMGPU_SLOTS];
+};
+
+struct sizes {
+	char letters[2 * SMGPU_SLOTS + 1];
+	u32 values[2 * SMGPU_SLOTS + 1];
+};
+
+static const struct signature signatures[] = SMGPU_SIGNATURES;
+/* The card faults at an unknown instruction, in its turn. Until then it carries nothing. */
+static const struct signature unknown;
+
+static const struct signature *signature_of(u32 instruction)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(signatures); i++)
+		if (signatures[i].op == OP_OF(instruction))
+			return &signatures[i];
+	return &unknown;
+}
+
+u32 smgpu_engines_of(u32 instruction)
+{
+	return signature_of(instruction)->engines;
+}
+
+bool smgpu_takes_descriptor(u32 instruction)
+{
+	return signature_of(instruction)->operands[SMGPU_SLOT_OUT].rows;
+}
+
+static u32 *operand_in(struct smgpu_command *command, unsigned int slot)
+{
+	return &command->words[SMGPU_FIRST_OPERAND_WORD + slot * SMGPU_OPERAND_WORDS];
+}
+
+static bool agrees(struct sizes *sizes, char letter, u32 value)
+{
+	unsigned int i = 0;
+
+	while (sizes->letters[i] && sizes->letters[i] != letter)
+		i++;
+	if (!sizes->letters[i]) {
+		sizes->letters[i] = letter;
+		sizes->values[i] = value;
+	}
+	return sizes->values[i] == value;
+}
+
+static bool has_shape(const u32 *operand, const struct operand_rule *rule, u32 options, struct sizes *sizes)
+{
+	u32 rows = operand[SMGPU_OPERAND_ROWS], cols = operand[SMGPU_OPERAND_COLS];
+	u32 stride = operand[SMGPU_OPERAND_STRIDE];
+
+	if (rows > SMGPU_MAX_DIMENSION || stride > SMGPU_MAX_DIMENSION || cols > stride)
+		return false;
+	if (options & rule->transposed_by)
+		swap(rows, cols);
+	return cols >= rule->extra_cols && agrees(sizes, rule->rows, rows) &&
+	       agrees(sizes, rule->cols, cols - rule->extra_cols);
+}
+
+static bool has_format(u32 format, u32 out_format, const struct operand_rule *rule, const struct signature *signature)
+{
+	bool is_number = format == SMGPU_FORMAT_Q8_24 || format == SMGPU_FORMAT_Q16_16;
+
+	if (rule->is_index)
+		return format == SMGPU_FORMAT_INDEX;
+	if (format != out_format && !signature->converts)
+		return false;
+	return is_number || (format == SMGPU_FORMAT_INDEX && signature->takes_indices);
+}
+
+static int relocate(struct smgpu_client *client, u32 *operand)
+{
+	struct smgpu_buffer *buffer = smgpu_buffer_find(client, operand[SMGPU_OPERAND_HANDLE]);
+	u64 rows = operand[SMGPU_OPERAND_ROWS], cols = operand[SMGPU_OPERAND_COLS];
+	u64 span = rows && cols ? (rows - 1) * operand[SMGPU_OPERAND_STRIDE] + cols : 0;
+
+	if (IS_ERR(buffer))
+		return PTR_ERR(buffer);
+	if (operand[SMGPU_OPERAND_ADDRESS] + span > buffer->words)
+		return -ERANGE;
+	operand[SMGPU_OPERAND_ADDRESS] += buffer->address;
+	operand[SMGPU_OPERAND_HANDLE] = 0;
+	return 0;
+}
+
+/* Turns the kernel's own copy of a client's command into one for the card. Call it with card->lock held. */
+int smgpu_command_relocate(struct smgpu_client *client, struct smgpu_command *command)
+{
+	const struct signature *signature = signature_of(command->words[SMGPU_WORD_INSTRUCTION]);
+	u32 out_format = operand_in(command, SMGPU_SLOT_OUT)[SMGPU_OPERAND_FORMAT];
+	struct sizes sizes = { .letters = { ONE }, .values = { 1 } };
+	unsigned int i;
+	int error;
+
+	if (command->words[SMGPU_WORD_KIND] != SMGPU_KIND_EXECUTE)
+		return -EINVAL;
+	for (i = 0; i < SMGPU_FIRST_OPERAND_WORD; i++)
+		if (i != SMGPU_WORD_KIND && i != SMGPU_WORD_INSTRUCTION && command->words[i] > signature->largest[i])
+			return -EINVAL;
+	if (signature->engines & ~client->card->info.engines)
+		return -EOPNOTSUPP;
+
+	for (i = 0; i < SMGPU_SLOTS; i++) {
+		const struct operand_rule *rule = &signature->operands[i];
+		u32 *operand = operand_in(command, i);
+
+		if (!memchr_inv(operand, 0, SMGPU_OPERAND_WORDS * sizeof(u32)) && (!rule->rows || rule->optional))
+			continue;
+		if (!rule->rows || !has_format(operand[SMGPU_OPERAND_FORMAT], out_format, rule, signature) ||
+		    !has_shape(operand, rule, command->words[SMGPU_WORD_OPTIONS], &sizes))
+			return -EINVAL;
+		error = relocate(client, operand);
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+static void place_row(struct smgpu_command *command, unsigned int slot, u32 address, u32 words)
+{
+	u32 *operand = operand_in(command, slot);
+
+	operand[SMGPU_OPERAND_ADDRESS] = address;
+	operand[SMGPU_OPERAND_ROWS] = 1;
+	operand[SMGPU_OPERAND_COLS] = words;
+	operand[SMGPU_OPERAND_STRIDE] = words;
+	operand[SMGPU_OPERAND_FORMAT] = SMGPU_FORMAT_Q8_24;
+}
+
+/* Both take a command of all zeros. */
+void smgpu_command_fill(struct smgpu_command *command, u32 address, u32 words)
+{
+	command->words[SMGPU_WORD_KIND] = SMGPU_KIND_EXECUTE;
+	command->words[SMGPU_WORD_INSTRUCTION] = SMGPU_OP_FILL << SMGPU_SUB_OPCODE_SHIFT;
+	place_row(command, SMGPU_SLOT_OUT, address, words);
+}
+
+void smgpu_command_transfer(struct smgpu_command *command, u32 kind, dma_addr_t host, u32 address, u32 words)
+{
+	command->words[SMGPU_WORD_KIND] = kind;
+	command->words[SMGPU_WORD_HOST_LOW] = lower_32_bits(host);
+	command->words[SMGPU_WORD_HOST_HIGH] = upper_32_bits(host);
+	place_row(command, kind == SMGPU_KIND_TO_DEVICE ? SMGPU_SLOT_OUT : SMGPU_SLOT_X, address, words);
+}

@@ -1,0 +1,243 @@
+"""The `/dev/smgpuN` device: a card behind the Linux driver."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.card import abi
+from smgp.hal.card.commands import describe_fault, execute_command
+from smgp.hal.card.ioctls import ioctl
+from smgp.hal.card.layout import COMMAND_WORDS, OPERAND_WORDS, Counter, Fault, Slot
+from smgp.hal.card.signals import uninterrupted
+from smgp.hal.device import Counters, Device, DeviceInfo, Status
+from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceNotFoundError, DeviceTimeoutError
+from smgp.hal.formats import WORD_BYTES, Array, Format
+from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, SIGNATURES, Batch, Instruction, Irq, Op
+
+_CARDS = Path("/sys/class/misc")
+_MODULE = Path("/sys/module/smgpu_pci")
+_HANDLE = OPERAND_WORDS.index("reserved")
+_MAX_COMMANDS = abi.LIMITS["MAX_COMMANDS"][0]
+_LOOK_SECONDS = 0.2  # a halt ends no wait
+_NEVER = 2**64 - 1
+
+
+def _open(path: str) -> tuple[FileIO, DeviceInfo]:
+    try:
+        file = FileIO(path, "r")
+    except FileNotFoundError:
+        raise DeviceNotFoundError(_why_missing(path)) from None
+    except PermissionError:
+        raise DeviceError(
+            f"no permission to open {path}: install driver/70-smgpu.rules, join the group `render`, and log in again"
+        ) from None
+    try:
+        return file, _describe(path, ioctl(file, "INFO"))
+    except BaseException as error:
+        file.close()
+        if isinstance(error, OSError):
+            raise DeviceError(f"{path} does not answer as an SMGPU card: {error.strerror}") from None
+        raise
+
+
+def _why_missing(path: str) -> str:
+    if not _MODULE.exists():
+        cause = "the module smgpu_pci is not loaded; build it with `make -C driver` and load it"
+    elif (_CARDS / Path(path).name).exists():
+        cause = f"the driver has the card, but {path} is missing; in a container, pass the device in"
+    else:
+        cause = "the module smgpu_pci has found no such card; see `dmesg`, and its `vendor` and `device` parameters"
+    return f"{cause} (without a card, set SMGP_EMULATE=sim or use `smgp vm`)"
+
+
+def _describe(path: str, card: Any) -> DeviceInfo:
+    if card.abi_version != abi.ABI_VERSION:
+        raise DeviceError(
+            f"{path}: the driver's interface is version {card.abi_version} and this package's is {abi.ABI_VERSION}; "
+            "build the driver from this package"
+        )
+    return DeviceInfo(
+        path,
+        f"SMGPU card, {card.lanes} lanes, {card.memory_bits}-bit memory",
+        "card",
+        Format.Q8_24,
+        (Format.Q8_24, Format.Q16_16),
+        card.memory_mib << 20,
+        card.clock_mhz,
+        tuple(op for op in Op if not ENGINE_OF[op] & ~card.engines),
+        card.lanes,
+    )
+
+
+class DriverDevice(Device):
+    """One open file, and so one client of the card. Other clients share its time and its memory."""
+
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        cards, problem = [], _why_missing("/dev/smgpu0")
+        for entry in sorted(_CARDS.glob("smgpu[0-9]*"), key=lambda entry: (len(entry.name), entry.name)):
+            try:
+                file, info = _open(f"/dev/{entry.name}")
+            except DeviceError as error:
+                problem = str(error)
+            else:
+                file.close()
+                cards.append(info)
+        if not cards:
+            raise DeviceNotFoundError(problem)
+        return cards
+
+    def __init__(self, which: int | str = 0) -> None:
+        """`which` is a path, or an index into `discover()`."""
+        self._file, info = _open(which if isinstance(which, str) else self.discover()[which].name)
+        super().__init__(info)
+        self._driver_handles: dict[int, int] = {}
+        self._awaited = 0
+        self._is_halted = False
+        self._was_given_up = False
+
+    def wait(self, fence: int | None = None, timeout: float | None = None) -> Status:
+        self._awaited = self._last_fence if fence is None else fence
+        return super().wait(fence, timeout)
+
+    @uninterrupted()
+    def execute(self, batch: Batch) -> int:
+        if len(batch.instructions) > _MAX_COMMANDS:
+            raise ValueError(f"a batch for {self.info.name} may have {_MAX_COMMANDS:,} instructions at most")
+        return super().execute(batch)
+
+    def counters(self) -> Counters:
+        counters, spent = super().counters(), self._call("COUNTERS")
+        names = "instructions", *(counter.name.lower() for counter in Counter)
+        return replace(counters, **{name: getattr(spent, name) for name in names})
+
+    def reset(self, engine_mask: int = ALL_ENGINES) -> None:
+        """As on other devices, sound work is left to finish. Work that a wait has given up on is cut short."""
+        if not (self._closed or self._was_given_up):
+            with contextlib.suppress(DeviceError):
+                self._await(self._has_stopped, str)
+        with uninterrupted():
+            super().reset(engine_mask)
+
+    def abandon(self) -> None:
+        self._was_given_up = True
+        with contextlib.suppress(DeviceError):
+            self.reset()
+
+    def _call(self, name: str, /, **fields: int) -> Any:
+        try:
+            return ioctl(self._file, name, **fields)
+        except OSError as error:
+            raise self._explain(name, error) from None
+
+    def _explain(self, name: str, error: OSError) -> Exception:
+        card = self.info.name
+        if error.errno == errno.ENOSPC:
+            free = ioctl(self._file, "INFO").free_bytes
+            return DeviceMemoryError(
+                f"{card} is out of memory in one piece: all its clients leave {free / 1e6:,.0f} MB"
+            )
+        if error.errno == errno.ETIMEDOUT:
+            self._was_given_up = True
+            return DeviceTimeoutError(f"{card}: a transfer did not finish in {self.timeout * 1e3:g} ms")
+        if error.errno == errno.EIO and name != "STATE":
+            self._raise_fault(self._poll())
+        causes = {
+            errno.ENODEV: "the card has been removed",
+            errno.EIO: "the card has stopped obeying the driver; see `dmesg`, and load the module again",
+            errno.EMFILE: f"a client may hold {abi.LIMITS['MAX_BUFFERS'][0]:,} buffers at most",
+            errno.EAGAIN: f"{_MAX_COMMANDS:,} instructions are queued already; wait for some",
+        }
+        return DeviceError(f"{card}: {causes.get(error.errno or 0, f'the driver refused {name}: {error.strerror}')}")
+
+    def _alloc(self, handle: int, words: int) -> None:
+        self._driver_handles[handle] = self._call("ALLOC", words=words).handle
+
+    def _free(self, handle: int) -> None:
+        # A card that has gone has taken its buffers along.
+        with contextlib.suppress(OSError):
+            ioctl(self._file, "FREE", handle=self._driver_handles.pop(handle))
+
+    def _write(self, handle: int, offset: int, words: Array) -> None:
+        self._transfer("UPLOAD", handle, offset, np.ascontiguousarray(words))
+
+    def _read(self, handle: int, offset: int, count: int) -> Array:
+        words = np.empty(count, np.uint32)
+        self._transfer("DOWNLOAD", handle, offset, words)
+        return words
+
+    def _transfer(self, name: str, handle: int, offset: int, words: Array) -> None:
+        place = {"handle": self._driver_handles[handle], "offset": offset, "count": words.nbytes // WORD_BYTES}
+        self._call(name, data=words.ctypes.data, deadline_ns=_deadline(self.timeout), **place)
+
+    def _submit(self, batch: Batch, fence: int) -> None:
+        try:
+            commands = np.zeros((len(batch.instructions), COMMAND_WORDS), np.uint32)
+            for command, instruction in zip(commands, batch.instructions, strict=True):
+                self._encode(command, instruction, batch)
+            self._call("SUBMIT", commands=commands.ctypes.data, count=len(commands))
+        except Exception:
+            self._last_fence -= 1  # the driver numbers batches as we do, and has not seen this one
+            raise
+
+    def _encode(self, command: Array, instruction: Instruction, batch: Batch) -> None:
+        op = instruction.op
+        operands = SIGNATURES[op].operands if op else ()
+        descriptor = batch.descriptors[instruction.operand] if operands else None
+        command[:] = execute_command(instruction, descriptor, lambda handle: 0)
+        for operand, view in zip(operands, descriptor.operands if descriptor else (), strict=True):
+            if view is not None:
+                command[Slot[operand.name.upper()].first_word + _HANDLE] = self._driver_handles[view.handle]
+
+    def _poll(self) -> Status:
+        state = self._call("STATE")
+        instruction = Instruction.decode(state.instruction)
+        self._is_halted = bool(state.halted)
+        if state.fault:
+            cause = describe_fault(Fault(state.fault), instruction)
+            return Status(state.completed, irqs=state.irqs, fault=f"{instruction}: {cause}")
+        waiting_for = str(instruction) if state.completed < state.submitted else None
+        return Status(state.completed, state.busy, state.irqs, waiting_for)
+
+    def _has_stopped(self) -> bool:
+        self._awaited = self._last_fence
+        return self._poll().done or self._is_halted
+
+    def _await(self, ready: Callable[[], bool], what: Callable[[], str], timeout: float | None = None) -> None:
+        limit = self.timeout if timeout is None else timeout
+        deadline = _deadline(limit)
+        try:
+            while not ready():
+                if time.monotonic_ns() >= deadline:
+                    raise DeviceTimeoutError(f"{self.info.name}: {what()} did not finish in {limit * 1e3:g} ms")
+                # `ready` finds out, and says better, whatever went wrong.
+                with contextlib.suppress(OSError):
+                    ioctl(self._file, "WAIT", fence=self._awaited, deadline_ns=min(deadline, _deadline(_LOOK_SECONDS)))
+        except (DeviceTimeoutError, KeyboardInterrupt):
+            self._was_given_up = True
+            raise
+
+    def _ack_irq(self, irq: Irq) -> None:
+        self._call("ACK", irqs=1 << irq)
+
+    def _reset(self, engine_mask: int) -> range:
+        self._call("RESET", engine_mask=engine_mask)
+        state = self._call("STATE")
+        self._was_given_up &= state.completed < state.submitted
+        return range(state.discarded_from, state.completed + 1) if state.discarded_from else range(0)
+
+    def _close(self) -> None:
+        self._file.close()
+
+
+def _deadline(seconds: float) -> int:
+    return int(min(time.monotonic_ns() + max(seconds, 0) * 1e9, _NEVER))

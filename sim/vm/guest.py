@@ -1,0 +1,114 @@
+"""The guest's kernel and first file system, from Debian's packages and our driver."""
+
+from __future__ import annotations
+
+import hashlib
+import lzma
+import os
+import platform
+import re
+import shutil
+import subprocess
+from importlib.resources import files
+from pathlib import Path
+
+from smgp.hal.errors import DeviceNotFoundError
+from smgp.sim.cache import cached, run_tool, step
+
+QEMU = "qemu-system-x86_64"
+_PROGRAMS = {
+    QEMU: "qemu-system-x86",
+    "busybox": "busybox-static",
+    "make": "make",
+    "depmod": "kmod",
+    "apt-get": "apt",
+}
+_SEARCH_PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+_HEADERS = Path("/usr/src")
+_SHARING_MODULES = ("virtio_pci", "9pnet_virtio", "9p")
+_FIRST_BROKEN_QEMU = 10
+_XZ_MAGIC = b"\xfd7zXZ\0"
+DRIVER_FILES = ("*.c", "*.h", "Kbuild", "Makefile", "dkms.conf")
+
+
+def driver_sources() -> list[Path]:
+    folder = Path(str(files("smgp.driver")))
+    return sorted(path for pattern in DRIVER_FILES for path in folder.glob(pattern) if ".mod." not in path.name)
+
+
+def installed_kernels() -> list[str]:
+    """Debian's generic x86-64 kernels whose headers are installed, oldest first."""
+    names = (path.name.removeprefix("linux-headers-") for path in _HEADERS.glob("linux-headers-*-amd64"))
+    generic = [name for name in names if not re.search("-(cloud|rt)-", name)]
+    return sorted(generic, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def find(program: str) -> str:
+    return shutil.which(program, path=_SEARCH_PATH) or ""
+
+
+def check_host() -> None:
+    if platform.machine() != "x86_64":
+        raise DeviceNotFoundError("smgp vm runs this machine's programs in an x86-64 guest, so it needs an x86-64 host")
+    missing = [package for program, package in _PROGRAMS.items() if not find(program)]
+    missing += ["linux-headers-amd64"] * (not installed_kernels())
+    if missing:
+        raise DeviceNotFoundError(f"smgp vm needs Debian's packages: apt install {' '.join(missing)}")
+    banner = subprocess.run([find(QEMU), "--version"], capture_output=True, text=True).stdout
+    if (release := re.search(r"version (\d+)\.\d+", banner)) and int(release[1]) >= _FIRST_BROKEN_QEMU:
+        raise DeviceNotFoundError(f"QEMU's {release[0]} crashes with an emulated proxy device; use Debian 12's, 7.2")
+
+
+def boot_files(release: str | None = None) -> tuple[Path, Path]:
+    """The kernel and the initramfs."""
+    check_host()
+    release = release or installed_kernels()[0]
+    if release not in installed_kernels():
+        raise ValueError(f"there are no headers for kernel {release}; there are for {', '.join(installed_kernels())}")
+    kernel = cached(f"kernel-{release}", lambda folder: _fetch_kernel(release, folder), "the guest's kernel")
+    inputs = [Path(__file__), Path(__file__).with_name("init.sh"), *driver_sources()]
+    digest = hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in inputs)).hexdigest()[:20]
+    guest = cached(f"guest-{release}-{digest}", lambda folder: _pack(release, kernel, folder), "the guest")
+    return kernel / "vmlinux", guest / "initrd.cpio"
+
+
+def _fetch_kernel(release: str, folder: Path) -> None:
+    package = folder / "package"
+    with step(f"1 of 2: downloading linux-image-{release}"):
+        run_tool([find("apt-get"), "download", f"linux-image-{release}"], folder)
+    with step("2 of 2: unpacking it"):
+        (archive,) = folder.glob("*.deb")
+        run_tool(["dpkg-deb", "--extract", archive, package], folder)
+        # Unpacked, it boots in a third of the time.
+        image = (package / f"boot/vmlinuz-{release}").read_bytes()
+        start = image.find(_XZ_MAGIC)
+        (folder / "vmlinux").write_bytes(lzma.LZMADecompressor().decompress(image[start:]) if start > 0 else image)
+
+        root = package / "usr" if (package / "usr/lib/modules").exists() else package
+        run_tool([find("depmod"), "--basedir", root, release], folder)
+        query = [find("modprobe"), "--dirname", root, "--set-version", release, "--show-depends", "--all"]
+        needed = re.findall(r"^insmod (\S+)", run_tool([*query, *_SHARING_MODULES], folder), re.MULTILINE)
+        (folder / "modules").mkdir()
+        for number, module in enumerate(map(Path, dict.fromkeys(needed))):
+            code = lzma.decompress(module.read_bytes()) if module.suffix == ".xz" else module.read_bytes()
+            (folder / f"modules/{number:02}.ko").write_bytes(code)
+    shutil.rmtree(package)
+    archive.unlink()
+
+
+def _pack(release: str, kernel: Path, folder: Path) -> None:
+    build, root = folder / "driver", folder / "root"
+    with step(f"1 of 2: compiling the driver for {release}"):
+        build.mkdir()
+        for source in driver_sources():
+            shutil.copy(source, build)
+        run_tool([find("make"), f"-j{os.cpu_count()}", f"KDIR={_HEADERS / f'linux-headers-{release}'}"], build)
+    with step("2 of 2: packing the first file system"):
+        shutil.copytree(kernel / "modules", root / "modules")
+        shutil.copy(build / "smgpu_pci.ko", root)
+        shutil.copy(find("busybox"), root / "busybox")
+        shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
+        (root / "init").chmod(0o755)
+        run_tool(["sh", "-c", "./busybox find . | ./busybox cpio -o -H newc > ../initrd.cpio"], root)
+    shutil.rmtree(build)
+    shutil.rmtree(root)
