@@ -9,7 +9,7 @@
 #define PAGE_WORDS 1024
 #define PAGES_PER_MIB (SZ_1M / sizeof(u32) / PAGE_WORDS)
 #define FIRST_PAGE 1
-#define LONGEST_ROW_PAGES (SZ_1G / PAGE_WORDS)
+#define WORDS_CLEARED_IN_A_TURN SZ_1M
 
 int smgpu_memory_init(struct smgpu_card *card)
 {
@@ -32,27 +32,21 @@ u64 smgpu_memory_free_bytes(struct smgpu_card *card)
 
 static void release(struct smgpu_card *card, struct smgpu_buffer *buffer)
 {
-	if (buffer->clearing) {
-		list_del(&buffer->clearing->link);
-		kvfree(buffer->clearing);
-	}
+	list_del(&buffer->dirty_link);
 	gen_pool_free(card->pages, buffer->address / PAGE_WORDS + FIRST_PAGE, buffer->pages);
 	kfree(buffer);
 }
 
-static struct smgpu_job *clearing_job(struct smgpu_buffer *buffer)
+/* The next command that clears the client's oldest dirty buffer. It must run before any other of theirs. */
+void smgpu_buffers_clear_some(struct smgpu_client *client, struct smgpu_command *command)
 {
-	u32 count = DIV_ROUND_UP(buffer->pages, LONGEST_ROW_PAGES), i;
-	struct smgpu_job *job = smgpu_job_alloc(count);
+	struct smgpu_buffer *buffer = list_first_entry(&client->dirty, struct smgpu_buffer, dirty_link);
+	u32 words = min_t(u64, buffer->words - buffer->cleared, WORDS_CLEARED_IN_A_TURN);
 
-	for (i = 0; job && i < count; i++) {
-		u64 start = (u64)i * LONGEST_ROW_PAGES * PAGE_WORDS;
-
-		smgpu_command_fill(&job->commands[i], buffer->address + start,
-				   min_t(u64, buffer->words - start, LONGEST_ROW_PAGES * PAGE_WORDS));
-		job->clears = buffer;
-	}
-	return job;
+	smgpu_command_fill(command, buffer->address + buffer->cleared, words);
+	buffer->cleared += words;
+	if (buffer->cleared == buffer->words)
+		list_del_init(&buffer->dirty_link);
 }
 
 static int create(struct smgpu_client *client, u64 words, u32 handle)
@@ -76,10 +70,10 @@ static int create(struct smgpu_client *client, u64 words, u32 handle)
 	}
 	buffer->address = (page - FIRST_PAGE) * PAGE_WORDS;
 
-	buffer->clearing = clearing_job(buffer);
-	if (buffer->clearing)
-		list_add_tail(&buffer->clearing->link, &card->clears);
-	error = buffer->clearing ? xa_insert(&client->buffers, handle, buffer, GFP_KERNEL_ACCOUNT) : -ENOMEM;
+	INIT_LIST_HEAD(&buffer->dirty_link);
+	if (words)
+		list_add_tail(&buffer->dirty_link, &client->dirty);
+	error = xa_insert(&client->buffers, handle, buffer, GFP_KERNEL_ACCOUNT);
 	if (error) {
 		release(card, buffer);
 		return error;

@@ -211,10 +211,12 @@ static int transfer(struct smgpu_client *client, u32 kind, struct smgpu_ioc_tran
 		mutex_unlock(&client->card->lock);
 		if (!error && kind == SMGPU_KIND_TO_HOST && copy_to_user(data, words, count * sizeof(u32)))
 			error = -EFAULT;
+		if (error)
+			break;
 		rest->data += count * sizeof(u32);
 		rest->offset += count;
 		rest->count -= count;
-	} while (!error && rest->count);
+	} while (rest->count);
 	kvfree(words);
 	return error;
 }
@@ -237,9 +239,13 @@ static int wait_locked(struct smgpu_client *client, const struct smgpu_ioc_wait 
 
 	while (!error && client->state.completed < arguments->fence)
 		error = failure(client) ?: smgpu_queue_sleep(client->card, arguments->deadline_ns);
-	if (!error && arguments->fence >= client->first_discarded && arguments->fence <= client->last_discarded)
-		error = arguments->fence ? -ECANCELED : 0;
-	return error ?: failure(client);
+	if (error || !arguments->fence)
+		return error ?: failure(client);
+	if (arguments->fence >= client->first_discarded && arguments->fence <= client->last_discarded)
+		return -ECANCELED;
+	if (arguments->fence >= client->first_forgotten && arguments->fence <= client->last_forgotten)
+		return -ESTALE;
+	return failure(client);
 }
 
 static int dispatch_locked(struct smgpu_client *client, unsigned int request, union arguments *arguments)
@@ -255,6 +261,8 @@ static int dispatch_locked(struct smgpu_client *client, unsigned int request, un
 		return move_word_locked(client, SMGPU_KIND_TO_DEVICE, &arguments->rw);
 	case SMGPU_IOC_POLL:
 		smgpu_queue_state(client, &state);
+		if (state.completed < state.submitted)
+			state.busy |= SMGPU_ANY_WORK;
 		arguments->status.status = state.busy & arguments->status.mask;
 		return failure(client);
 	case SMGPU_IOC_RESET:
@@ -317,6 +325,8 @@ static long smgpu_ioctl(struct file *file, unsigned int request, unsigned long a
 {
 	void __user *user = (void __user *)address;
 	size_t size = _IOC_SIZE(request);
+	/* A transfer tells how far it got, so that it goes on from there after a signal. */
+	bool always_answers = request == SMGPU_IOC_UPLOAD || request == SMGPU_IOC_DOWNLOAD;
 	union arguments arguments;
 	int error;
 
@@ -326,12 +336,12 @@ static long smgpu_ioctl(struct file *file, unsigned int request, unsigned long a
 	if (_IOC_DIR(request) & _IOC_WRITE && copy_from_user(&arguments, user, size))
 		return -EFAULT;
 	error = dispatch(file->private_data, request, &arguments);
-	if (!error && _IOC_DIR(request) & _IOC_READ && copy_to_user(user, &arguments, size))
+	if ((!error || always_answers) && _IOC_DIR(request) & _IOC_READ && copy_to_user(user, &arguments, size))
 		return -EFAULT;
 	return error;
 }
 
-/* Readable when no batch is unfinished; an error after a fault; hung up when the card has gone. */
+/* Readable when no batch is unfinished; an error after a fault; urgent after a halt; hung up when the card has gone. */
 static __poll_t smgpu_poll(struct file *file, poll_table *table)
 {
 	struct smgpu_client *client = file->private_data;
@@ -340,7 +350,7 @@ static __poll_t smgpu_poll(struct file *file, poll_table *table)
 	poll_wait(file, &client->card->progress, table);
 	if (lock_card(client->card))
 		return EPOLLERR | EPOLLHUP;
-	events = client->state.fault ? EPOLLERR : 0;
+	events = client->state.fault ? EPOLLERR : client->state.halted ? EPOLLPRI : 0;
 	if (client->state.completed == client->state.submitted)
 		events |= EPOLLIN | EPOLLRDNORM;
 	mutex_unlock(&client->card->lock);
@@ -359,6 +369,7 @@ static int smgpu_open(struct inode *inode, struct file *file)
 	client->last_handle = SMGPU_REGIONS;
 	xa_init(&client->buffers);
 	xa_init(&client->descriptors);
+	INIT_LIST_HEAD(&client->dirty);
 	INIT_LIST_HEAD(&client->jobs);
 	INIT_LIST_HEAD(&client->freed);
 	kref_get(&card->references);

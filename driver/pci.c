@@ -53,7 +53,6 @@ static struct smgpu_card *create_card(struct pci_dev *pdev)
 	card->pdev = pdev;
 	kref_init(&card->references);
 	mutex_init(&card->lock);
-	INIT_LIST_HEAD(&card->clears);
 	INIT_LIST_HEAD(&card->clients);
 	INIT_WORK(&card->worker, smgpu_queue_work);
 	init_waitqueue_head(&card->attention);
@@ -152,16 +151,37 @@ static int smgpu_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	return 0;
 }
 
-static void smgpu_shutdown(struct pci_dev *pdev)
+static void stop(struct pci_dev *pdev, int error)
 {
 	struct smgpu_card *card = pci_get_drvdata(pdev);
 
 	mutex_lock(&card->lock);
-	smgpu_queue_fail(card, -ENODEV);
+	smgpu_queue_fail(card, error);
 	mutex_unlock(&card->lock);
 	flush_work(&card->worker);
 	pci_clear_master(pdev);
 }
+
+static void smgpu_shutdown(struct pci_dev *pdev)
+{
+	stop(pdev, -ENODEV);
+}
+
+/* A reset or a suspend loses the card's memory, which no client may take for its data. */
+static void smgpu_reset_prepare(struct pci_dev *pdev)
+{
+	pci_info(pdev, "the card is losing its state; bind it again to use it\n");
+	stop(pdev, -EIO);
+}
+
+static int __maybe_unused smgpu_suspend(struct device *dev)
+{
+	smgpu_reset_prepare(to_pci_dev(dev));
+	return 0;
+}
+
+static SIMPLE_DEV_PM_OPS(smgpu_power, smgpu_suspend, NULL);
+static const struct pci_error_handlers smgpu_errors = { .reset_prepare = smgpu_reset_prepare };
 
 /* Open files keep the card's structure, but never reach its registers or DMA memory again. */
 static void smgpu_remove(struct pci_dev *pdev)
@@ -185,6 +205,8 @@ static struct pci_driver smgpu_driver = {
 	.probe = smgpu_probe,
 	.remove = smgpu_remove,
 	.shutdown = smgpu_shutdown,
+	.err_handler = &smgpu_errors,
+	.driver.pm = &smgpu_power,
 };
 
 static int __init smgpu_init(void)

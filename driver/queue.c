@@ -114,15 +114,36 @@ static void abort_running_job(struct smgpu_card *card)
 	wake_up(&card->attention);
 }
 
-/* Like the card's own reset, it spares a queue whose current work belongs to an engine outside the mask. */
+static u32 engines_at_work(struct smgpu_client *client)
+{
+	struct smgpu_job *job;
+
+	if (is_stopped(client))
+		return client->stopped_engines;
+	list_for_each_entry(job, &client->jobs, link)
+		if (job->fence)
+			return job->engines;
+	return 0;
+}
+
+static void record_discard(struct smgpu_client *client)
+{
+	client->first_forgotten = client->first_forgotten ?: client->first_discarded;
+	client->last_forgotten = client->last_discarded;
+	client->first_discarded = client->state.completed + 1;
+	client->last_discarded = client->state.submitted;
+	client->state.discarded_from = client->first_discarded;
+}
+
+/* Spares a queue whose oldest batch, or the instruction that stopped it, uses only engines outside the mask. */
 void smgpu_queue_reset(struct smgpu_client *client, u32 engine_mask)
 {
 	struct smgpu_card *card = client->card;
-	struct smgpu_job *job = oldest_job(client);
-	u32 engines = is_stopped(client) ? client->stopped_engines : job ? job->engines : 0;
+	u32 engines = engines_at_work(client);
+	struct smgpu_job *job;
 
 	client->state.discarded_from = 0;
-	if (engines & ~engine_mask)
+	if (engines && !(engines & engine_mask))
 		return;
 	client->resetting++;
 	while (is_on_card(client)) {
@@ -135,11 +156,8 @@ void smgpu_queue_reset(struct smgpu_client *client, u32 engine_mask)
 		mutex_lock(&card->lock);
 	}
 	client->resetting--;
-	if (client->state.completed < client->state.submitted) {
-		client->first_discarded = client->state.completed + 1;
-		client->last_discarded = client->state.submitted;
-		client->state.discarded_from = client->first_discarded;
-	}
+	if (client->state.completed < client->state.submitted)
+		record_discard(client);
 	while ((job = oldest_job(client)))
 		end_job(job, -ECANCELED);
 	client->state.halted = 0;
@@ -154,26 +172,18 @@ void smgpu_queue_fail(struct smgpu_card *card, int error)
 {
 	if (card->error != -ENODEV)
 		card->error = error;
-	if (card->running)
-		abort_running_job(card);
+	abort_running_job(card);
 	announce(card);
 }
 
-static struct smgpu_job *next_job(struct smgpu_card *card)
+static struct smgpu_client *next_client(struct smgpu_card *card)
 {
-	struct smgpu_job *job = list_first_entry_or_null(&card->clears, struct smgpu_job, link);
 	struct smgpu_client *client;
 
-	if (job) {
-		list_del(&job->link);
-		job->clears->clearing = NULL;
-		return job;
-	}
 	list_for_each_entry(client, &card->clients, link) {
-		job = oldest_job(client);
-		if (job && !is_stopped(client) && !client->resetting) {
+		if (!list_empty(&client->dirty) || (oldest_job(client) && !is_stopped(client) && !client->resetting)) {
 			list_move_tail(&client->link, &card->clients);
-			return job;
+			return client;
 		}
 	}
 	return NULL;
@@ -219,26 +229,35 @@ static int run_turn(struct smgpu_card *card, struct smgpu_job *job)
 		card->running = NULL;
 		WRITE_ONCE(card->must_abort, false);
 	}
-	if (!job->client) {
-		/* A buffer that is not clear would show its last owner's data. */
-		if (!error && outcome.finished != count)
-			error = -EIO;
-		kvfree(job);
-	} else if (!error) {
+	if (!error)
 		account(job, &outcome);
-	}
 	return error;
+}
+
+/* The client may close meanwhile, so the cycles count for nobody. */
+static int run_clearing_turn(struct smgpu_card *card, struct smgpu_client *client)
+{
+	struct smgpu_outcome outcome = {};
+	struct smgpu_command command = {};
+	int error;
+
+	smgpu_buffers_clear_some(client, &command);
+	mutex_unlock(&card->lock);
+	error = smgpu_ring_run(card, &command, 1, &outcome);
+	mutex_lock(&card->lock);
+	/* A buffer that is not clear would show its last owner's data. */
+	return error ?: outcome.finished ? 0 : -EIO;
 }
 
 void smgpu_queue_work(struct work_struct *worker)
 {
 	struct smgpu_card *card = container_of(worker, struct smgpu_card, worker);
-	struct smgpu_job *job;
+	struct smgpu_client *client;
 	int error;
 
 	mutex_lock(&card->lock);
-	while (!card->error && (job = next_job(card))) {
-		error = run_turn(card, job);
+	while (!card->error && (client = next_client(card))) {
+		error = list_empty(&client->dirty) ? run_turn(card, oldest_job(client)) : run_clearing_turn(card, client);
 		if (error) {
 			/* It may still be at work on memory that is about to be reused. */
 			pci_clear_master(card->pdev);

@@ -47,7 +47,6 @@ struct smgpu_card {
 
 	struct mutex lock;		/* all below, and all of each client */
 	struct gen_pool *pages;
-	struct list_head clears;	/* new buffers, which go before every client's job */
 	struct list_head clients;	/* in the order of their turns */
 	struct smgpu_job *running;
 	int error;			/* -ENODEV once removed, -EIO once it has stopped obeying */
@@ -63,12 +62,14 @@ struct smgpu_client {
 	unsigned int buffer_count;
 	u32 last_handle;
 
+	struct list_head dirty;		/* new buffers, which are cleared before the next job */
 	struct list_head jobs;
 	unsigned int queued_commands;
 	struct list_head freed;		/* buffers that queued jobs may still use */
 	u64 jobs_queued, jobs_ended;
 	struct smgpu_ioc_state state;
 	u64 first_discarded, last_discarded;	/* by the last reset that discarded any */
+	u64 first_forgotten, last_forgotten;	/* the span of those that earlier resets discarded */
 	unsigned int resetting;
 	u32 stopped_engines;		/* of the instruction that faulted or halted */
 	u64 counters[SMGPU_COUNTERS];
@@ -77,14 +78,13 @@ struct smgpu_client {
 
 struct smgpu_job {
 	struct list_head link;
-	struct smgpu_client *client;	/* NULL for the clearing of a buffer */
+	struct smgpu_client *client;
 	u64 fence;			/* 0 for a transfer */
 	u32 engines;
 	u32 count, finished;
 	u32 *to_card, *from_card;	/* a transfer's words */
 	u32 words;
 	int *result;			/* where a transfer's owner waits to hear, if it still does */
-	struct smgpu_buffer *clears;
 	struct smgpu_command commands[];
 };
 
@@ -94,7 +94,8 @@ struct smgpu_buffer {
 	u32 address;			/* in words of device memory */
 	unsigned long pages;
 	u64 free_after;			/* a count of the client's jobs */
-	struct smgpu_job *clearing;	/* until it starts */
+	struct list_head dirty_link;
+	u64 cleared;			/* words */
 };
 
 /* What became of some commands on the card. */
@@ -113,6 +114,7 @@ u64 smgpu_memory_free_bytes(struct smgpu_card *card);
 int smgpu_buffer_alloc(struct smgpu_client *client, u64 words, u32 *handle);
 struct smgpu_buffer *smgpu_buffer_find(struct smgpu_client *client, u32 handle);
 int smgpu_buffer_free(struct smgpu_client *client, u32 handle);
+void smgpu_buffers_clear_some(struct smgpu_client *client, struct smgpu_command *command);
 void smgpu_buffers_collect(struct smgpu_client *client);
 void smgpu_buffers_destroy(struct smgpu_client *client);
 

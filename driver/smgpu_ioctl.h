@@ -8,11 +8,12 @@
 
 #define SMGPU_ABI_VERSION 0x1
 #define SMGPU_IOCTL_TYPE 0xb9
-#define SMGPU_REGIONS 5 /* Region n is the buffer with handle n + 1. Every open file has them. */
-#define SMGPU_REGION_WORDS 8192 /* Their size, and the distance between their addresses. */
-#define SMGPU_MAX_BUFFERS 65536 /* For each open file. */
-#define SMGPU_MAX_DESCRIPTORS 65536 /* Stored ones, for each open file. */
-#define SMGPU_MAX_COMMANDS 65536 /* Queued ones, for each open file. */
+#define SMGPU_ANY_WORK 0x80000000 /* For POLL: an unfinished batch, also one that needs no engine or is halted. */
+#define SMGPU_REGIONS 0x5 /* Region n is the buffer with handle n + 1. Every open file has them. */
+#define SMGPU_REGION_WORDS 0x2000 /* Their size, and the distance between their addresses. */
+#define SMGPU_MAX_BUFFERS 0x10000 /* For each open file. */
+#define SMGPU_MAX_DESCRIPTORS 0x10000 /* Stored ones, for each open file. */
+#define SMGPU_MAX_COMMANDS 0x10000 /* Queued ones, for each open file. */
 
 #define SMGPU_OP_NOP 0x0
 #define SMGPU_OP_DEGREE_SCALE 0x10
@@ -119,7 +120,7 @@ struct smgpu_ioc_rw {
 _Static_assert(sizeof(struct smgpu_ioc_rw) == 8, "no padding");
 
 struct smgpu_ioc_status {
-	__u32 mask; /* in: engines */
+	__u32 mask; /* in: engines, or SMGPU_ANY_WORK */
 	__u32 status; /* out: those with unfinished work */
 };
 _Static_assert(sizeof(struct smgpu_ioc_status) == 8, "no padding");
@@ -154,7 +155,7 @@ struct smgpu_ioc_free {
 _Static_assert(sizeof(struct smgpu_ioc_free) == 8, "no padding");
 
 struct smgpu_ioc_transfer {
-	__u64 data; /* a user pointer */
+	__u64 data; /* a user pointer; this and the next two advance as words are copied */
 	__u64 offset; /* in words */
 	__u64 count; /* in words */
 	__u64 deadline_ns; /* on CLOCK_MONOTONIC */
@@ -229,9 +230,9 @@ _Static_assert(sizeof(struct smgpu_ioc_counters) == 48, "no padding");
 /* Release a buffer once queued work has finished with it. */
 #define SMGPU_IOC_FREE _IOW(SMGPU_IOCTL_TYPE, 7, struct smgpu_ioc_free)
 /* Copy words to a buffer, after all queued work. */
-#define SMGPU_IOC_UPLOAD _IOW(SMGPU_IOCTL_TYPE, 8, struct smgpu_ioc_transfer)
+#define SMGPU_IOC_UPLOAD _IOWR(SMGPU_IOCTL_TYPE, 8, struct smgpu_ioc_transfer)
 /* Copy words from a buffer, after all queued work. */
-#define SMGPU_IOC_DOWNLOAD _IOW(SMGPU_IOCTL_TYPE, 9, struct smgpu_ioc_transfer)
+#define SMGPU_IOC_DOWNLOAD _IOWR(SMGPU_IOCTL_TYPE, 9, struct smgpu_ioc_transfer)
 /* Store a descriptor for EXEC. */
 #define SMGPU_IOC_DESCRIBE _IOW(SMGPU_IOCTL_TYPE, 10, struct smgpu_ioc_describe)
 /* Queue commands under one fence: all of them, or none. */

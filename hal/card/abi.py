@@ -12,6 +12,7 @@ IOCTL_TYPE = 0xB9
 VENDOR_ID, DEVICE_ID = 0x10EE, 0x9038
 
 LIMITS = {
+    "ANY_WORK": (2**31, "For POLL: an unfinished batch, also one that needs no engine or is halted."),
     "REGIONS": (5, "Region n is the buffer with handle n + 1. Every open file has them."),
     "REGION_WORDS": (0x2000, "Their size, and the distance between their addresses."),
     "MAX_BUFFERS": (65536, "For each open file."),
@@ -36,7 +37,9 @@ STRUCTS: dict[str, dict[str, str]] = {
     ),
     "smgpu_ioc_exec": ({"__u32 instr": "its operand names a stored descriptor"}),
     "smgpu_ioc_rw": ({"__u32 addr": "in words, from the start of region 0", "__u32 data": ""}),
-    "smgpu_ioc_status": ({"__u32 mask": "in: engines", "__u32 status": "out: those with unfinished work"}),
+    "smgpu_ioc_status": (
+        {"__u32 mask": "in: engines, or SMGPU_ANY_WORK", "__u32 status": "out: those with unfinished work"}
+    ),
     "smgpu_ioc_reset": ({"__u32 engine_mask": ""}),
     "smgpu_ioc_info": (
         {
@@ -53,7 +56,7 @@ STRUCTS: dict[str, dict[str, str]] = {
     "smgpu_ioc_free": ({"__u32 handle": "", **_RESERVED}),
     "smgpu_ioc_transfer": (
         {
-            "__u64 data": "a user pointer",
+            "__u64 data": "a user pointer; this and the next two advance as words are copied",
             "__u64 offset": "in words",
             "__u64 count": "in words",
             **_DEADLINE,
@@ -95,8 +98,8 @@ IOCTLS = {
     "INFO": Ioctl("R", "smgpu_ioc_info", "Describe the driver and the card."),
     "ALLOC": Ioctl("WR", "smgpu_ioc_alloc", "Make a buffer of zeros."),
     "FREE": Ioctl("W", "smgpu_ioc_free", "Release a buffer once queued work has finished with it."),
-    "UPLOAD": Ioctl("W", "smgpu_ioc_transfer", "Copy words to a buffer, after all queued work."),
-    "DOWNLOAD": Ioctl("W", "smgpu_ioc_transfer", "Copy words from a buffer, after all queued work."),
+    "UPLOAD": Ioctl("WR", "smgpu_ioc_transfer", "Copy words to a buffer, after all queued work."),
+    "DOWNLOAD": Ioctl("WR", "smgpu_ioc_transfer", "Copy words from a buffer, after all queued work."),
     "DESCRIBE": Ioctl("W", "smgpu_ioc_describe", "Store a descriptor for EXEC."),
     "SUBMIT": Ioctl("WR", "smgpu_ioc_submit", "Queue commands under one fence: all of them, or none."),
     "WAIT": Ioctl("W", "smgpu_ioc_wait", "Wait for a fence."),

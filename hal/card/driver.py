@@ -102,6 +102,7 @@ class DriverDevice(Device):
         super().__init__(info)
         self._driver_handles: dict[int, int] = {}
         self._awaited = 0
+        self._queued = 0  # instructions since the queue was last seen empty
         self._is_halted = False
         self._was_given_up = False
 
@@ -109,11 +110,13 @@ class DriverDevice(Device):
         self._awaited = self._last_fence if fence is None else fence
         return super().wait(fence, timeout)
 
-    @uninterrupted()
     def execute(self, batch: Batch) -> int:
         if len(batch.instructions) > _MAX_COMMANDS:
             raise ValueError(f"a batch for {self.info.name} may have {_MAX_COMMANDS:,} instructions at most")
-        return super().execute(batch)
+        if self._queued + len(batch.instructions) >= _MAX_COMMANDS:
+            self.wait()
+        with uninterrupted():
+            return super().execute(batch)
 
     def counters(self) -> Counters:
         counters, spent = super().counters(), self._call("COUNTERS")
@@ -147,13 +150,12 @@ class DriverDevice(Device):
                 f"{card} is out of memory in one piece: all its clients leave {free / 1e6:,.0f} MB"
             )
         if error.errno == errno.ETIMEDOUT:
-            self._was_given_up = True
             return DeviceTimeoutError(f"{card}: a transfer did not finish in {self.timeout * 1e3:g} ms")
         if error.errno == errno.EIO and name != "STATE":
             self._raise_fault(self._poll())
         causes = {
             errno.ENODEV: "the card has been removed",
-            errno.EIO: "the card has stopped obeying the driver; see `dmesg`, and load the module again",
+            errno.EIO: "the card has failed or lost its state; see `dmesg`, and load the module again",
             errno.EMFILE: f"a client may hold {abi.LIMITS['MAX_BUFFERS'][0]:,} buffers at most",
             errno.EAGAIN: f"{_MAX_COMMANDS:,} instructions are queued already; wait for some",
         }
@@ -185,8 +187,11 @@ class DriverDevice(Device):
             for command, instruction in zip(commands, batch.instructions, strict=True):
                 self._encode(command, instruction, batch)
             self._call("SUBMIT", commands=commands.ctypes.data, count=len(commands))
-        except Exception:
-            self._last_fence -= 1  # the driver numbers batches as we do, and has not seen this one
+            self._queued += len(commands) or 1
+        except BaseException:
+            # The driver numbers batches as we do, and knows whether it has seen this one.
+            with contextlib.suppress(OSError):
+                self._last_fence = ioctl(self._file, "STATE").submitted
             raise
 
     def _encode(self, command: Array, instruction: Instruction, batch: Batch) -> None:
@@ -202,6 +207,8 @@ class DriverDevice(Device):
         state = self._call("STATE")
         instruction = Instruction.decode(state.instruction)
         self._is_halted = bool(state.halted)
+        if state.completed == state.submitted:
+            self._queued, self._was_given_up = 0, False
         if state.fault:
             cause = describe_fault(Fault(state.fault), instruction)
             return Status(state.completed, irqs=state.irqs, fault=f"{instruction}: {cause}")

@@ -41,7 +41,7 @@ def _struct(name: str, fields: dict[str, str]) -> str:
 
 
 def user_header() -> str:
-    limits = "".join(f"#define SMGPU_{name} {value} /* {text} */\n" for name, (value, text) in abi.LIMITS.items())
+    limits = "".join(f"#define SMGPU_{name} {value:#x} /* {text} */\n" for name, (value, text) in abi.LIMITS.items())
     ioctls = "".join(
         f"/* {ioctl.meaning} */\n"
         f"#define SMGPU_IOC_{name} _IO{ioctl.direction}(SMGPU_IOCTL_TYPE, {number}, struct {ioctl.struct})\n"

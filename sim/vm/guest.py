@@ -51,6 +51,9 @@ def check_host() -> None:
     if platform.machine() != "x86_64":
         raise DeviceNotFoundError("smgp vm runs this machine's programs in an x86-64 guest, so it needs an x86-64 host")
     missing = [package for program, package in _PROGRAMS.items() if not find(program)]
+    # The first file system has no libraries for a busybox that names a loader.
+    if find("busybox") and b"/ld-linux" in Path(find("busybox")).read_bytes()[:4096]:
+        missing.append(_PROGRAMS["busybox"])
     missing += ["linux-headers-amd64"] * (not installed_kernels())
     if missing:
         raise DeviceNotFoundError(f"smgp vm needs Debian's packages: apt install {' '.join(missing)}")
@@ -62,7 +65,9 @@ def check_host() -> None:
 def boot_files(release: str | None = None) -> tuple[Path, Path]:
     """The kernel and the initramfs."""
     check_host()
-    release = release or installed_kernels()[0]
+    # The distribution's own series is the oldest; of that, apt has only the newest image for sure.
+    series = re.match(r"\d+\.\d+\.", installed_kernels()[0])
+    release = release or [name for name in installed_kernels() if name.startswith(series[0] if series else "")][-1]
     if release not in installed_kernels():
         raise ValueError(f"there are no headers for kernel {release}; there are for {', '.join(installed_kernels())}")
     kernel = cached(f"kernel-{release}", lambda folder: _fetch_kernel(release, folder), "the guest's kernel")
@@ -86,7 +91,15 @@ def _fetch_kernel(release: str, folder: Path) -> None:
 
         root = package / "usr" if (package / "usr/lib/modules").exists() else package
         run_tool([find("depmod"), "--basedir", root, release], folder)
-        query = [find("modprobe"), "--dirname", root, "--set-version", release, "--show-depends", "--all"]
+        query: list[str | Path] = [
+            find("modprobe"),
+            "--dirname",
+            root,
+            "--set-version",
+            release,
+            "--show-depends",
+            "--all",
+        ]
         needed = re.findall(r"^insmod (\S+)", run_tool([*query, *_SHARING_MODULES], folder), re.MULTILINE)
         (folder / "modules").mkdir()
         for number, module in enumerate(map(Path, dict.fromkeys(needed))):

@@ -21,7 +21,7 @@ mount -t devtmpfs devtmpfs /host/dev
 ln -s /proc/self/fd /host/dev/fd
 mkdir /host/dev/shm /host/dev/smgp
 mount -t tmpfs tmpfs /host/dev/shm
-cp /smgpu_pci.ko /host/dev/smgp/
+cp /smgpu_pci.ko /job/command /host/dev/smgp/
 folder=$(cat /job/folder)
 share folder "/host$folder" cache=mmap
 
@@ -29,6 +29,6 @@ insmod /smgpu_pci.ko
 [ -e /host/dev/smgpu0 ]
 : >/job/booted
 status=0
-chroot /host /bin/sh -c "$(cat /job/command)" </host/dev/null >/job/stdout 2>/job/stderr || status=$?
+chroot /host /bin/sh /dev/smgp/command </host/dev/null >/job/stdout 2>/job/stderr || status=$?
 sync
 echo "$status" >/job/status

@@ -74,7 +74,7 @@ def run(command: Sequence[str], options: Options, stdout: BinaryIO, stderr: Bina
         return int((job / "status").read_text())
 
 
-def _serve(proxy: Proxy, outputs: list[tuple[BinaryIO, BinaryIO]], job: Path) -> None:
+def _serve(proxy: Proxy, outputs: Sequence[tuple[BinaryIO, BinaryIO]], job: Path) -> None:
     start, last_relay, is_running = time.monotonic(), 0.0, True
     while is_running:
         is_running = proxy.step()

@@ -20,7 +20,7 @@ def test_request_numbers_are_fixed_and_the_same_in_c_for_32_and_64_bits(tmp_path
     numbers = [ioctls.request_number(name) for name in abi.IOCTLS]
     assert " ".join(f"{number:x}" for number in numbers[:16]) == (
         "4004b900 c008b901 4008b902 c008b903 4004b904 8020b905 c010b906 4008b907 "
-        "4028b908 4028b909 4010b90a c018b90b 4010b90c 8030b90d 4004b90e 8030b90f"
+        "c028b908 c028b909 4010b90a c018b90b 4010b90c 8030b90d 4004b90e 8030b90f"
     )
     checks = (
         f'_Static_assert(SMGPU_IOC_{name} == {n}U, "{name}");' for name, n in zip(abi.IOCTLS, numbers, strict=True)

@@ -1,5 +1,7 @@
 """The real module in a real kernel, against the RTL. A boot is slow, so each serves many tests."""
 
+import errno
+import io
 import json
 import os
 import re
@@ -10,6 +12,10 @@ import pytest
 from support import ROOT
 
 from smgp.hal import DeviceNotFoundError
+from smgp.hal.card.layout import IDENTITY, Register
+from smgp.rtl.config import Config
+from smgp.sim.compiled import CompiledLink
+from smgp.sim.settings import Settings
 from smgp.sim.vm import guest, machine
 
 
@@ -53,6 +59,56 @@ def test_a_command_gets_its_folder_and_words_and_returns_its_output_and_status(t
     assert done.returncode == 7
     assert re.search("oops\n.*Read-only file system", done.stderr)
     assert (folder / "made").read_text().strip() == guest.installed_kernels()[-1]
+
+
+# Exits with the errno of an axpby, or with 1 if it cannot even ask for the lanes.
+CLIENT_OF_32_BITS = r"""
+#include "smgpu_ioctl.h"
+static int call(int number, long a, long b, long c)
+{
+    int result;
+    __asm__ volatile("int $0x80" : "=a"(result) : "a"(number), "b"(a), "c"(b), "d"(c) : "memory");
+    return result;
+}
+static struct smgpu_ioc_info info;
+static struct smgpu_command axpby = { { SMGPU_KIND_EXECUTE, 0, (__u32)SMGPU_OP_AXPBY << 24 } };
+static struct smgpu_ioc_submit submit = { .count = 1 };
+void _start(void)
+{
+    enum { EXIT = 1, OPEN = 5, IOCTL = 54 };
+    int card = call(OPEN, (long)"/dev/smgpu0", 0, 0);
+    call(IOCTL, card, SMGPU_IOC_INFO, (long)&info);
+    submit.commands = (unsigned long)&axpby;
+    call(EXIT, info.lanes == 2 ? -call(IOCTL, card, SMGPU_IOC_SUBMIT, (long)&submit) : 1, 0, 0);
+}
+"""
+
+
+def test_a_32_bit_client_of_a_card_without_engines_and_cards_that_are_not_ours(tmp_path, monkeypatch):
+    (tmp_path / "client.c").write_text(CLIENT_OF_32_BITS)
+    options = "-m32 -nostdlib -static -fno-pie -no-pie -fno-stack-protector -I/usr/include/x86_64-linux-gnu -o client"
+    subprocess.run(["gcc", *options.split(), f"-I{ROOT / 'driver'}", "client.c"], cwd=tmp_path, check=True)
+    read = CompiledLink.read_register
+    answers = {Register.IDENTITY: iter([IDENTITY, 0xBAD, IDENTITY]), Register.VERSION: iter([1, 2])}
+    monkeypatch.setattr(
+        CompiledLink, "read_register", lambda link, at: next(answers[at]) if at in answers else read(link, at)
+    )
+    monkeypatch.setattr(Settings, "from_environment", lambda: Settings(Config(2, 64, engines=0)))
+    monkeypatch.chdir(tmp_path)
+
+    reload = "/usr/sbin/rmmod smgpu_pci; /usr/sbin/insmod /dev/smgp/smgpu_pci.ko; test -e /dev/smgpu0; echo $?"
+    output, console = io.BytesIO(), tmp_path / "console.log"
+    script = f"./client; echo $?; {reload}; {reload}"
+    machine.run(["sh", "-c", script], machine.Options(memory_mib=256, log=console), output, output)
+    assert output.getvalue().split() == [b"%d" % errno.EOPNOTSUPP, b"1", b"1"]
+    assert re.search(r"(?s)its identity is 0x00000bad.*speaks version 2 of the protocol, not 1", console.read_text())
+
+
+def test_a_busybox_that_needs_libraries_is_refused(monkeypatch, tmp_path):
+    (tmp_path / "busybox").symlink_to("/bin/sh")
+    monkeypatch.setattr(guest, "_SEARCH_PATH", f"{tmp_path}:{guest._SEARCH_PATH}")
+    with pytest.raises(DeviceNotFoundError, match=r"apt install busybox-static$"):
+        guest.check_host()
 
 
 def test_what_is_missing_is_named(monkeypatch, tmp_path):

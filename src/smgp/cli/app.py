@@ -97,9 +97,7 @@ def info(json: Json = False) -> None:
 @app.command(context_settings={"allow_interspersed_args": False})
 def vm(
     command: Annotated[list[str], typer.Argument(help="What to run in the guest; put -- before it.")],
-    kernel: Annotated[
-        str | None, typer.Option(help="A Debian kernel whose headers are installed. [default: oldest]")
-    ] = None,
+    kernel: Annotated[str | None, typer.Option(help="A Debian kernel whose headers are installed.")] = None,
     memory_mib: Annotated[int, typer.Option(help="The guest's RAM.")] = 2048,
     debug: Annotated[bool, typer.Option("--debug", help="Poison and check the kernel's allocations.")] = False,
     log: Annotated[Path | None, typer.Option(help="Write the kernel's console to this .log file.")] = None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from io import BytesIO
 
@@ -11,6 +12,7 @@ from smgp.sim.vm import machine
 
 def run(command: list[str], options: machine.Options, as_json: bool) -> int:
     check_destination("--log", options.log, (".log",))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that QEMU is stopped too
     if not as_json:
         return machine.run(command, options, sys.stdout.buffer, sys.stderr.buffer)
     stdout = BytesIO()

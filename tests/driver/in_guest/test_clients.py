@@ -154,6 +154,28 @@ def test_unplugging_during_a_wait(open_client):
     assert_works(open_client())
 
 
+def test_a_pci_reset_fails_the_clients_rather_than_their_data(open_client):
+    with Client() as client:
+        handle = client.alloc(10)
+        Path("/sys/class/misc/smgpu0/device/reset").write_text("1")
+        with pytest.raises(OSError, match="Input/output error"):
+            client.download(handle, 10)
+    unload()
+    load()
+    assert_works(open_client())
+
+
+def test_a_transfer_gets_through_a_hail_of_signals(client):
+    handle = client.alloc(1_000_000)
+    client.download(handle, 1)
+    previous = signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.15, 0.15)
+    client.upload(handle, np.arange(1_000_000))
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+    np.testing.assert_array_equal(client.download(handle, 1_000_000), np.arange(1_000_000))
+
+
 def test_twenty_loads_with_and_without_interrupts():
     for round in range(20):
         unload()
@@ -172,12 +194,15 @@ def test_opening_says_what_to_do(monkeypatch):
     unload()
     load(f"vendor={abi.VENDOR_ID}", f"device={abi.DEVICE_ID}")
 
+    os.setgroups([])
+    os.setegid(65534)
     os.seteuid(65534)
     try:
         with pytest.raises(DeviceError, match=r"no permission.*group `render`"):
             SMGPU_HAL(str(CARD))
     finally:
         os.seteuid(0)
+        os.setegid(0)
     monkeypatch.setattr(abi, "ABI_VERSION", 2)
     with pytest.raises(DeviceError, match="version 1 and this package's is 2"):
         SMGPU_HAL(str(CARD))

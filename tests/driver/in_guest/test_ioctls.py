@@ -134,6 +134,13 @@ def test_unknown_requests_and_bad_pointers(client):
         assert refusal(fcntl.ioctl, client, request_number(name), 8) == "EFAULT"
 
 
+def test_buffers_have_a_limit(client):
+    arguments, request = bytes(16), request_number("ALLOC")
+    for _ in range(2**16):
+        fcntl.ioctl(client, request, arguments)
+    assert refusal(client.alloc, 0) == "EMFILE"
+
+
 def test_the_queue_has_a_limit(client):
     client.submit(command(HALT))
     nops = np.tile(command(0), (2**16 - 1, 1))
@@ -144,12 +151,13 @@ def test_the_queue_has_a_limit(client):
 def test_waits_and_poll_follow_a_fault_a_halt_and_a_reset(client):
     def events():
         watcher = select.poll()
-        watcher.register(client, select.POLLIN)
-        return sum(mask for _, mask in watcher.poll(300))
+        watcher.register(client, select.POLLIN | select.POLLPRI)
+        return sum(mask for _, mask in watcher.poll(10_000))
 
     assert events() == select.POLLIN
     halted = client.submit(command(HALT))
-    assert events() == 0
+    assert events() == select.POLLPRI
+    assert [client.call("POLL", mask=mask).status for mask in (0x1F, 2**32 - 1)] == [0, 2**31]
     assert refusal(client.call, "WAIT", fence=halted, deadline_ns=soon(0.05)) == "ETIMEDOUT"
     client.call("RESET", engine_mask=1)
     assert refusal(client.wait, halted) == "ECANCELED"
@@ -158,6 +166,7 @@ def test_waits_and_poll_follow_a_fault_a_halt_and_a_reset(client):
     assert refusal(client.wait, faulted) == refusal(client.call, "READ") == refusal(client.call, "POLL") == "EIO"
     assert events() == select.POLLERR
     client.call("RESET", engine_mask=1)
+    assert (refusal(client.wait, halted), refusal(client.wait, faulted)) == ("ESTALE", "ECANCELED")
     client.wait(client.submit(command(0)))
     assert events() == select.POLLIN
 
@@ -166,13 +175,12 @@ def test_ten_thousand_malformed_ioctls(open_client):
     bystander, client, rng = open_client(), open_client(), random.Random(0)
     secret = bystander.alloc(3000)
     bystander.upload(secret, [0x5EC2E7] * 3000)
-    handles = [client.alloc(3000) for _ in range(3)]
+    handles = [client.alloc(3000) for _ in range(9)][-3:]  # the first few get freed
     scratch = np.zeros((1100, 64), np.uint32)
     odd = [0, 0, 0, 1, 2, 3, 6, 7, 8, 63, 2999, 3000, 3001, 2**31 - 1, 2**32 - 1]
     square = matrix(handles[0], 3, 3)
     templates = [fill(handles[1], 3000, 1), command(MATMUL, a=square, b=square, out=matrix(handles[2], 3, 3))]
     fields = {name: ffi().typeof(f"struct {ioctl.struct}").fields for name, ioctl in abi.IOCTLS.items()}
-    del fields["FREE"], fields["READ"], fields["WRITE"]  # the last two would wait for ever behind a halt
     names, outcomes = [*fields, "SUBMIT", "SUBMIT", "SUBMIT"], set()
 
     for _ in range(10_000):
@@ -182,18 +190,21 @@ def test_ten_thousand_malformed_ioctls(open_client):
             scratch[0, rng.randrange(64)] = rng.choice(odd)
         values = {field: rng.choice(odd) for field, _ in fields[name]}
         likely = {"reserved": 0, "count": 1, "deadline_ns": 0, "words": 2**40}
-        likely |= dict.fromkeys(("commands", "command", "data"), scratch.ctypes.data)
+        if "addr" not in values:
+            likely |= dict.fromkeys(("commands", "command", "data"), scratch.ctypes.data)
         values |= {field: value for field, value in likely.items() if field in values and rng.random() < 0.8}
         if values.get("count", 0) > 1000:
             values |= {field: 8 for field in ("commands", "data") if field in values}
+        if "addr" in values and rng.random() < 0.9:
+            values["addr"] |= 0xA000
         try:
             client.call(name, **values)
             outcomes.add("accepted")
         except OSError as error:
             outcomes.add(errno.errorcode[error.errno])
 
-    refusals = {"EINVAL", "ENOENT", "ERANGE", "EFAULT", "E2BIG", "ENOSPC", "ETIMEDOUT"}
-    assert refusals | {"accepted"} <= outcomes <= refusals | {"accepted", "EIO", "ECANCELED"}
+    refusals = {"EINVAL", "ENOENT", "ERANGE", "EFAULT", "E2BIG", "ENOSPC", "EPERM", "ETIMEDOUT"}
+    assert refusals | {"accepted"} <= outcomes <= refusals | {"accepted", "EIO", "ECANCELED", "ESTALE"}
     client.call("RESET", engine_mask=0x1F)
     assert all(0x5EC2E7 not in client.download(handle, 3000) for handle in handles)
     assert (bystander.download(secret, 3000) == 0x5EC2E7).all()
