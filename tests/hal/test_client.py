@@ -100,7 +100,7 @@ def test_a_timeout_must_be_positive():
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("tpu", "unknown"), ("opencl:99", "last opencl device"), ("/dev/smgpu9", "no such card")]
+    ("name", "cause"), [("tpu", "unknown"), ("opencl:99", "last opencl device"), ("/dev/smgpu9", "module smgpu_pci")]
 )
 def test_a_missing_device_is_named_with_those_present(name, cause):
     with pytest.raises(DeviceNotFoundError, match=f"{name}.*{cause}.*Available:.*model, opencl"):
