@@ -3,23 +3,33 @@
  * Checking commands. The card stays inside operands whose shapes agree, so that is what is checked here,
  * with each operand's place in a buffer of the caller's. Operands that overlap spoil only the caller's results.
  */
+#include <linux/ctype.h>
+
 #include "smgpu.h"
 
 #define OP_OF(instruction) ((instruction) >> SMGPU_SUB_OPCODE_SHIFT)
-#define ONE '1'
 
 struct operand_rule {
-	char rows, cols;	/* equal letters are equal sizes; 0 if there is no such operand */
+	char rows, cols;	/* a digit is that size, equal letters are equal sizes; 0 if there is no such operand */
 	u8 extra_cols;
 	u8 transposed_by;	/* an option's bit */
-	bool optional, is_index;
+	u8 format;		/* 0 if it follows that of out */
+	bool optional;
+};
+
+struct bound {
+	char letter;
+	u32 least, most;
 };
 
 struct signature {
 	u8 op;
 	u32 engines;
-	bool takes_indices, converts;
+	u32 formats;		/* of out, a bit for each */
+	bool converts;
 	u32 largest[SMGPU_FIRST_OPERAND_WORD];
+	char below[SMGPU_FIRST_OPERAND_WORD];	/* the letter whose size a scalar must stay under */
+	struct bound bounds[SMGPU_MAX_BOUNDS];
 	struct operand_rule operands[SMGPU_SLOTS];
 };
 
@@ -57,12 +67,18 @@ static u32 *operand_in(struct smgpu_command *command, unsigned int slot)
 	return &command->words[SMGPU_FIRST_OPERAND_WORD + slot * SMGPU_OPERAND_WORDS];
 }
 
+/* Where the letter is, or else the first free place. */
+static unsigned int place_of(const struct sizes *sizes, char letter)
+{
+	return strchrnul(sizes->letters, letter) - sizes->letters;
+}
+
 static bool agrees(struct sizes *sizes, char letter, u32 value)
 {
-	unsigned int i = 0;
+	unsigned int i = place_of(sizes, letter);
 
-	while (sizes->letters[i] && sizes->letters[i] != letter)
-		i++;
+	if (isdigit(letter))
+		return value == letter - '0';
 	if (!sizes->letters[i]) {
 		sizes->letters[i] = letter;
 		sizes->values[i] = value;
@@ -70,12 +86,38 @@ static bool agrees(struct sizes *sizes, char letter, u32 value)
 	return sizes->values[i] == value;
 }
 
+static bool is_within_sizes(const struct smgpu_command *command, const struct signature *signature,
+			    const struct sizes *sizes)
+{
+	const struct bound *bound;
+	unsigned int i;
+
+	for (bound = signature->bounds; bound < signature->bounds + SMGPU_MAX_BOUNDS && bound->letter; bound++) {
+		u32 size = sizes->values[place_of(sizes, bound->letter)];
+
+		if (size < bound->least || size > bound->most)
+			return false;
+	}
+	for (i = 0; i < SMGPU_FIRST_OPERAND_WORD; i++)
+		if (signature->below[i] && command->words[i] >= sizes->values[place_of(sizes, signature->below[i])])
+			return false;
+	return true;
+}
+
+/* Only for an operand whose columns have been checked. */
+static u32 row_words(const u32 *operand)
+{
+	u32 cols = operand[SMGPU_OPERAND_COLS];
+
+	return operand[SMGPU_OPERAND_FORMAT] == SMGPU_FORMAT_BITS ? DIV_ROUND_UP(cols, 32) : cols;
+}
+
 static bool has_shape(const u32 *operand, const struct operand_rule *rule, u32 options, struct sizes *sizes)
 {
 	u32 rows = operand[SMGPU_OPERAND_ROWS], cols = operand[SMGPU_OPERAND_COLS];
 	u32 stride = operand[SMGPU_OPERAND_STRIDE];
 
-	if (rows > SMGPU_MAX_DIMENSION || stride > SMGPU_MAX_DIMENSION || cols > stride)
+	if (max3(rows, cols, stride) > SMGPU_MAX_DIMENSION || row_words(operand) > stride)
 		return false;
 	if (options & rule->transposed_by)
 		swap(rows, cols);
@@ -85,20 +127,18 @@ static bool has_shape(const u32 *operand, const struct operand_rule *rule, u32 o
 
 static bool has_format(u32 format, u32 out_format, const struct operand_rule *rule, const struct signature *signature)
 {
-	bool is_number = format == SMGPU_FORMAT_Q8_24 || format == SMGPU_FORMAT_Q16_16;
-
-	if (rule->is_index)
-		return format == SMGPU_FORMAT_INDEX;
+	if (rule->format)
+		return format == rule->format;
 	if (format != out_format && !signature->converts)
 		return false;
-	return is_number || (format == SMGPU_FORMAT_INDEX && signature->takes_indices);
+	return format < BITS_PER_TYPE(signature->formats) && signature->formats & BIT(format);
 }
 
 static int relocate(struct smgpu_client *client, u32 *operand)
 {
 	struct smgpu_buffer *buffer = smgpu_buffer_find(client, operand[SMGPU_OPERAND_HANDLE]);
-	u64 rows = operand[SMGPU_OPERAND_ROWS], cols = operand[SMGPU_OPERAND_COLS];
-	u64 span = rows && cols ? (rows - 1) * operand[SMGPU_OPERAND_STRIDE] + cols : 0;
+	u64 rows = operand[SMGPU_OPERAND_ROWS], words = row_words(operand);
+	u64 span = rows && words ? (rows - 1) * operand[SMGPU_OPERAND_STRIDE] + words : 0;
 
 	if (IS_ERR(buffer))
 		return PTR_ERR(buffer);
@@ -114,7 +154,7 @@ int smgpu_command_relocate(struct smgpu_client *client, struct smgpu_command *co
 {
 	const struct signature *signature = signature_of(command->words[SMGPU_WORD_INSTRUCTION]);
 	u32 out_format = operand_in(command, SMGPU_SLOT_OUT)[SMGPU_OPERAND_FORMAT];
-	struct sizes sizes = { .letters = { ONE }, .values = { 1 } };
+	struct sizes sizes = {};
 	unsigned int i;
 	int error;
 
@@ -139,7 +179,7 @@ int smgpu_command_relocate(struct smgpu_client *client, struct smgpu_command *co
 		if (error)
 			return error;
 	}
-	return 0;
+	return is_within_sizes(command, signature, &sizes) ? 0 : -EINVAL;
 }
 
 static void place_row(struct smgpu_command *command, unsigned int slot, u32 address, u32 words)

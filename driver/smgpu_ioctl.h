@@ -19,6 +19,15 @@
 #define SMGPU_OP_DEGREE_SCALE 0x10
 #define SMGPU_OP_LAPLACIAN 0x11
 #define SMGPU_OP_SPARSE_STEP 0x20
+#define SMGPU_OP_BIND 0x30
+#define SMGPU_OP_PERMUTE 0x31
+#define SMGPU_OP_BUNDLE 0x32
+#define SMGPU_OP_HAMMING 0x33
+#define SMGPU_OP_SEARCH 0x34
+#define SMGPU_OP_DISTANCES 0x40
+#define SMGPU_OP_SPANNING_TREE 0x41
+#define SMGPU_OP_EXTEND 0x50
+#define SMGPU_OP_FILTER 0x51
 #define SMGPU_OP_COPY 0x60
 #define SMGPU_OP_FILL 0x61
 #define SMGPU_OP_CONVERT 0x62
@@ -77,6 +86,7 @@
 #define SMGPU_WORD_GAMMA 0x9
 #define SMGPU_WORD_HOST_LOW 0xa
 #define SMGPU_WORD_HOST_HIGH 0xb
+#define SMGPU_WORD_DELTA 0xc
 
 #define SMGPU_SLOT_INDPTR 0x0
 #define SMGPU_SLOT_INDICES 0x1
@@ -87,8 +97,17 @@
 #define SMGPU_SLOT_Z 0x6
 #define SMGPU_SLOT_OUT 0x7
 #define SMGPU_SLOT_WEIGHTS 0x2
+#define SMGPU_SLOT_RELATIONS 0x2
+#define SMGPU_SLOT_SKIP 0x2
+#define SMGPU_SLOT_LABELS 0x3
 #define SMGPU_SLOT_A 0x4
+#define SMGPU_SLOT_QUERIES 0x4
 #define SMGPU_SLOT_B 0x5
+#define SMGPU_SLOT_MEMORY 0x5
+#define SMGPU_SLOT_TIES 0x6
+#define SMGPU_SLOT_DISTANCES 0x6
+#define SMGPU_SLOT_PARENTS 0x6
+#define SMGPU_SLOT_PROGRESS 0x6
 
 #define SMGPU_OPERAND_ADDRESS 0x0
 #define SMGPU_OPERAND_RESERVED 0x1
@@ -102,6 +121,7 @@
 #define SMGPU_FORMAT_Q8_24 0x1
 #define SMGPU_FORMAT_Q16_16 0x2
 #define SMGPU_FORMAT_INDEX 0x3
+#define SMGPU_FORMAT_BITS 0x4
 
 struct smgpu_command {
 	__u32 words[64]; /* the card's command, with each operand's handle in its reserved word */

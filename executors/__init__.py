@@ -1,4 +1,4 @@
-"""Executors: where a program's matmul and spectral work runs."""
+"""Executors: where a program's work runs."""
 
 from smgp.executors.base import Executor, SoftwareExecutor
 from smgp.executors.eigen import ConvergenceError, Eigenpairs

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,13 +13,15 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from smgp.executors import series
+from smgp.executors.device_workspace import DeviceWorkspace
 from smgp.executors.eigen import Eigenpairs, Progress, smallest_eigenpairs
 from smgp.executors.graphs import as_adjacency
 from smgp.executors.host_workspace import HostWorkspace
 from smgp.executors.matmul import multiply
+from smgp.executors.offload import Offload
 from smgp.executors.scaling import real_array
 from smgp.executors.workspace import Stats, Workspace
-from smgp.hal import SMGPU_HAL, DeviceError
+from smgp.hal import SMGPU_HAL, DeviceError, DeviceFaultError, DeviceTimeoutError
 from smgp.hal.formats import Array, Format
 
 OP_CLASSES = frozenset({"spectral", "hd", "topology", "rewrite", "matmul"})
@@ -30,7 +32,7 @@ Self = TypeVar("Self", bound="Executor")
 
 
 class Executor:
-    """Runs each algorithm in the workspace that `_workspace` provides. Use one from one thread at a time."""
+    """Runs each class of work on `hal` if that is in `accel_ops`, else on the host. Use one from one thread at a time."""
 
     def __init__(self) -> None:
         self.device = "software"
@@ -111,10 +113,37 @@ class Executor:
         return f"<{type(self).__name__} on {self.device} in {self.format}>"
 
     @contextmanager
+    def offload(self, op_class: str) -> Iterator[Offload | None]:
+        """The device for work on bits and indices, or None if this class of work is the host's."""
+        with self._device_for(op_class) as hal:
+            if hal is None:
+                yield None
+            else:
+                with closing(Offload(hal, self.stats)) as device:
+                    yield device
+
+    @contextmanager
     def _workspace(self, op_class: str) -> Iterator[Workspace]:
+        with self._device_for(op_class) as hal:
+            space = HostWorkspace(self.stats) if hal is None else DeviceWorkspace(hal, self.format, self.stats)
+            with closing(space):
+                yield space
+
+    @contextmanager
+    def _device_for(self, op_class: str) -> Iterator[SMGPU_HAL | None]:
         if self._closed:
             raise DeviceError(f"the executor for {self.device} is closed")
-        yield HostWorkspace(self.stats)
+        if self.hal is None or op_class not in self.accel_ops:
+            yield None
+            return
+        try:
+            yield self.hal
+        except DeviceFaultError:
+            self.hal.reset()
+            raise
+        except (KeyboardInterrupt, DeviceTimeoutError):
+            self.hal.back_end.abandon()
+            raise
 
 
 class SoftwareExecutor(Executor):

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
 
 from smgp.executors.base import OP_CLASSES, Executor
-from smgp.executors.device_workspace import DeviceWorkspace
-from smgp.executors.workspace import Workspace
-from smgp.hal import SMGPU_HAL, DeviceFaultError, DeviceNotFoundError, DeviceTimeoutError, Format
+from smgp.hal import SMGPU_HAL, DeviceNotFoundError, Format
 
 # A wait covers a few dozen instructions, which on a large graph and a slow device can take minutes.
 _TIMEOUT_MS = 600_000
@@ -53,22 +50,6 @@ class HWExecutor(Executor):
         super().close()
         if self.hal is not None:
             self.hal.close()
-
-    @contextmanager
-    def _workspace(self, op_class: str) -> Iterator[Workspace]:
-        if self.hal is None or self._closed or op_class not in self.accel_ops:
-            with super()._workspace(op_class) as space:
-                yield space
-            return
-        try:
-            with closing(DeviceWorkspace(self.hal, self.format, self.stats)) as space:
-                yield space
-        except DeviceFaultError:
-            self.hal.reset()
-            raise
-        except (KeyboardInterrupt, DeviceTimeoutError):
-            self.hal.back_end.abandon()
-            raise
 
 
 def _op_classes(accel_ops: Iterable[str] | None) -> frozenset[str]:

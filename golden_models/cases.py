@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from smgp.golden_models import discrete_cases
+from smgp.golden_models.case import Case
 from smgp.hal.formats import NUMERIC, WORD_MAX, WORD_MIN, Array, Format
 from smgp.hal.isa import SIGNATURES, Op
 
@@ -28,28 +29,6 @@ _SPARSE_SHAPES = (
     ([20, 12, 0, 0], 3),
     ([1] * 64, 2),
 )
-
-
-@dataclass
-class Case:
-    """`arrays` hold stored elements, outputs included. Those in `padded` get an odd offset and stride."""
-
-    op: Op
-    format: Format
-    arrays: dict[str, Array]
-    scalars: tuple[float, ...] = ()
-    shift: int = 0
-    scalar_shift: int = 0
-    options: frozenset[str] = frozenset()
-    seed: int = 0
-    formats: dict[str, Format] = field(default_factory=dict)  # of arrays that are not in `format`
-    padded: bool = False
-    in_place: str | None = None  # the input that shares out's memory
-
-    def __str__(self) -> str:
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in self.arrays.items())
-        details = " ".join([*sorted(self.options), f"shift {self.shift}"])
-        return f"{self.op.label} in {self.format}: {shapes}, {details}"
 
 
 class _Drawer:
@@ -97,7 +76,7 @@ class _Drawer:
     def operands(self, **sizes: int) -> dict[str, Array]:
         """Numbers for every operand that is not an index array, shaped as the signature says."""
         sizes["1"] = 1
-        operands = [operand for operand in SIGNATURES[self.op].operands if not operand.is_index]
+        operands = [operand for operand in SIGNATURES[self.op].operands if not operand.format]
         return {operand.name: self.numbers(sizes[operand.rows], sizes[operand.cols]) for operand in operands}
 
 
@@ -142,7 +121,7 @@ def _cancelling(draw: _Drawer, terms: int) -> tuple[Array, Array]:
 
 
 def _sparse_cases(draw: _Drawer) -> Iterator[Case]:
-    pattern_names = [operand.name for operand in SIGNATURES[draw.op].operands if operand.is_index]
+    pattern_names = [operand.name for operand in SIGNATURES[draw.op].operands if operand.format]
     formats = dict.fromkeys(pattern_names, Format.INDEX)
     for lengths, cols in _SPARSE_SHAPES * 2:
         indptr = np.cumsum([[0, *lengths]], axis=1, dtype=np.int32)
@@ -172,7 +151,15 @@ _GENERATORS: dict[Op, Callable[[_Drawer], Iterator[Case]]] = {
 COMPUTING_OPS = tuple(op for op in Op if SIGNATURES[op].operands)
 
 
+def formats_of(op: Op) -> tuple[Format, ...]:
+    """Those in which an instruction has cases."""
+    return NUMERIC if SIGNATURES[op].takes_numbers else SIGNATURES[op].formats
+
+
 def cases_for(op: Op, format: Format, seed: int = 0) -> Iterator[Case]:
-    rng = np.random.default_rng([seed, op, NUMERIC.index(format)])
+    rng = np.random.default_rng([seed, op, formats_of(op).index(format)])
+    if op in discrete_cases.GENERATORS:
+        yield from discrete_cases.GENERATORS[op](op, rng)
+        return
     for flavour in _FLAVOURS if format.is_fixed else _FLAVOURS[:1]:
         yield from _GENERATORS.get(op, _block_cases)(_Drawer(op, format, flavour, rng))

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from smgp.golden_models import dense, memory, sparse
+from smgp.golden_models import dense, hypervectors, matching, memory, sparse, topology
 from smgp.golden_models.arithmetic import arithmetic_for
 from smgp.hal.device import DeviceInfo
-from smgp.hal.formats import NUMERIC, Array, Format
+from smgp.hal.formats import NUMERIC, WORD_BYTES, Array, Format
 from smgp.hal.host_queue import HostQueueDevice, Marker
 from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
 
@@ -19,6 +19,15 @@ MEANINGS: dict[Op, Callable[..., Array | tuple[Array, ...]]] = {
     Op.DEGREE_SCALE: sparse.degree_scale,
     Op.LAPLACIAN: sparse.laplacian,
     Op.SPARSE_STEP: sparse.sparse_step,
+    Op.BIND: hypervectors.bind,
+    Op.PERMUTE: hypervectors.permute,
+    Op.BUNDLE: hypervectors.bundle,
+    Op.HAMMING: hypervectors.hamming,
+    Op.SEARCH: hypervectors.search,
+    Op.DISTANCES: topology.distances,
+    Op.SPANNING_TREE: topology.spanning_tree,
+    Op.EXTEND: matching.extend,
+    Op.FILTER: matching.filter_,
     Op.COPY: memory.copy,
     Op.FILL: memory.fill,
     Op.CONVERT: memory.convert,
@@ -28,16 +37,17 @@ MEANINGS: dict[Op, Callable[..., Array | tuple[Array, ...]]] = {
     Op.SCALE_COLUMNS: dense.scale_columns,
     Op.COLUMN_NORMS: dense.column_norms,
 }
+_BOUNDED_BY_OUT = (Op.SEARCH, Op.EXTEND, Op.FILTER)
 
 # Exact arithmetic needs temporaries several times the size of its operands.
 _SHARE_OF_HOST_MEMORY = 1 / 4
 
 
 def elements(words: Array, view: View) -> Array:
-    """The matrix that `view` selects from a buffer's words, sharing their memory."""
+    """The matrix that `view` selects from a buffer's words, sharing their memory. Bits stay packed."""
     held = words[view.offset : view.offset + view.span].view(view.format.storage)
-    strides = view.stride * held.itemsize, held.itemsize
-    return np.lib.stride_tricks.as_strided(held, (view.rows, view.cols), strides)
+    shape, strides = (view.rows, view.row_words // view.format.words), (view.pitch * WORD_BYTES, held.itemsize)
+    return np.lib.stride_tricks.as_strided(held, shape, strides)
 
 
 class ModelDevice(HostQueueDevice):
@@ -66,16 +76,20 @@ class ModelDevice(HostQueueDevice):
             if operand.written:
                 outputs.append(array)
             else:
-                arguments[operand.name] = array[0] if operand.rows == "1" else array
+                array = array[0] if operand.rows == "1" else array
+                is_packed = view.format is Format.BITS
+                arguments[operand.name] = hypervectors.Bits.trimmed(array, view.cols) if is_packed else array
                 if op is Op.CONVERT:
                     arguments["source"] = view.format
         if signature.seeded:
             arguments.update(seed=descriptor.seed, shape=outputs[0].shape)
+        if op in _BOUNDED_BY_OUT:
+            arguments["out"] = outputs[-1]
 
         numbers = arithmetic_for(descriptor)
         # Infinities and NaNs flow through floats here as they do on any device.
         with np.errstate(all="ignore"):
-            results = MEANINGS[op](numbers, **arguments)
+            results = MEANINGS[op](*[numbers] * signature.takes_numbers, **arguments)
         for output, result in zip(outputs, results if isinstance(results, tuple) else (results,), strict=True):
             output[...] = result
         self._clamped |= numbers.clamped

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smgp.golden_models.cases import Case, cases_for
+from smgp.golden_models.case import Case
+from smgp.golden_models.cases import cases_for
 from smgp.golden_models.device import ModelDevice, elements
 from smgp.hal.device import Device
-from smgp.hal.formats import Array, Format
+from smgp.hal.formats import WORD_BITS, Array, Format, words_for
 from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
 
 _POISON = 0xA5A5A5A5
@@ -39,7 +40,7 @@ class DiffResult:
 
 
 def diff(device: Device, op: Op, format: Format, seed: int = 0) -> DiffResult:
-    """Fixed point must match bit for bit, clamp flag included; floats within FLOAT_ROUNDINGS."""
+    """Floats must match within FLOAT_ROUNDINGS; all else bit for bit, clamp flag included."""
     result = DiffResult(op.label, format.value)
     model = ModelDevice()
     cases = [c for c in cases_for(op, format, seed) if all(device.info.supports(op, f) for f in c.formats.values())]
@@ -85,9 +86,11 @@ def run_case(device: Device, case: Case) -> Outcome:
             if name == "out" and case.in_place:
                 views[name] = views[case.in_place]
                 continue
-            format, (rows, cols) = case.formats.get(name, case.format), array.shape
-            offset, stride = _GUARD_WORDS + 3 * case.padded * format.words, cols + 3 * case.padded
-            image = np.full(offset + rows * stride * format.words + _GUARD_WORDS, _POISON, np.uint32)
+            format = case.formats.get(name, case.format)
+            rows, cols = len(array), case.bits[name] if format is Format.BITS else array.shape[1]
+            offset = _GUARD_WORDS + 3 * case.padded * format.words
+            stride = (array.shape[1] + 3 * case.padded) * (WORD_BITS if format is Format.BITS else 1)
+            image = np.full(offset + rows * words_for(stride, format) + _GUARD_WORDS, _POISON, np.uint32)
             view = views[name] = View(device.alloc(len(image)), offset, rows, cols, stride, format)
             images[view.handle] = image
             elements(image, view)[...] = array
@@ -110,7 +113,7 @@ def run_case(device: Device, case: Case) -> Outcome:
 
 
 def _allowed_errors(model: ModelDevice, case: Case) -> dict[str, Array]:
-    if case.format.is_fixed or case.op in _EXACT_IN_FLOATS:
+    if case.format.storage.kind != "f" or case.op in _EXACT_IN_FLOATS:
         return {}
     magnitudes = replace(
         case,

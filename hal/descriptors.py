@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from smgp.hal.formats import WORD_MAX, WORD_MIN, Format, to_fixed
+from smgp.hal.formats import WORD_BITS, WORD_MAX, WORD_MIN, Format, to_fixed
 from smgp.hal.isa import MAX_DIMENSION, SIGNATURES, Descriptor, Op, Operand, View
 
 
@@ -29,7 +30,8 @@ def describe(op: Op, **arguments: Any) -> Descriptor:
     has_shift = signature.max_shift and op is not Op.COLUMN_NORMS
     shift = arguments.get("shift", format.frac_bits if has_shift else 0)
     scalar_shift = arguments.get("scalar_shift", format.frac_bits if signature.max_scalar_shift else 0)
-    scalars = [float(arguments.get(name, default)) for name, default in signature.scalars.items()]
+    as_scalar: Any = float if signature.takes_numbers else operator.index
+    scalars = [as_scalar(arguments.get(name, default)) for name, default in signature.scalars.items()]
     if format.is_fixed:
         words, clamped = to_fixed(scalars, scalar_shift if signature.max_scalar_shift else format.frac_bits)
         if clamped:
@@ -41,7 +43,8 @@ def describe(op: Op, **arguments: Any) -> Descriptor:
 
 def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) -> None:
     """Raise ValueError unless the instruction can run without leaving its buffers or racing itself."""
-    for name, handle, end in _check_operands(op, descriptor.operands, descriptor.options):
+    extents, sizes = _check_operands(op, descriptor.operands, descriptor.options)
+    for name, handle, end in extents:
         if handle not in buffer_words:
             raise ValueError(f"{op.label}: {name} is in buffer {handle}, which was freed or never allocated")
         if end > buffer_words[handle]:
@@ -57,8 +60,12 @@ def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) ->
             raise ValueError(f"{op.label} in {format}: {name} is {value!r}, not an int from 0 to {limit}")
     if len(descriptor.scalars) != len(signature.scalars):
         raise ValueError(f"{op.label} takes {len(signature.scalars)} scalars, not {len(descriptor.scalars)}")
-    for scalar in descriptor.scalars:
-        if not _fits(scalar, format):
+    for name, scalar in zip(signature.scalars, descriptor.scalars, strict=True):
+        if not signature.takes_numbers:
+            limit = sizes[signature.below[name]] - 1 if name in signature.below else WORD_MAX
+            if not (isinstance(scalar, int) and 0 <= scalar <= limit):
+                raise ValueError(f"{op.label}: {name} is {scalar!r}, not an int from 0 to {limit}")
+        elif not _fits(scalar, format):
             raise ValueError(f"{op.label}: the scalar {scalar} is not a finite number in {format}")
 
 
@@ -81,8 +88,8 @@ def _check_presence(op: Op, views: tuple[View | None, ...]) -> None:
 @lru_cache(maxsize=1024)
 def _check_operands(
     op: Op, views: tuple[View | None, ...], options: frozenset[str]
-) -> tuple[tuple[str, int, int], ...]:
-    """Check all that does not depend on the buffers; return each operand's name, handle and end."""
+) -> tuple[tuple[tuple[str, int, int], ...], Mapping[str, int]]:
+    """Check all that does not depend on the buffers. Returns each operand's name, handle and end, and the sizes."""
     signature = SIGNATURES[op]
     _check_presence(op, views)
     if unknown := options - set(signature.options):
@@ -91,21 +98,21 @@ def _check_operands(
     out = given[-1][1]
     for operand, view in given:
         _check_layout(f"{op.label}: {operand.name}", view)
-        if operand.is_index:
-            allowed: tuple[Format, ...] = (Format.INDEX,)
+        if operand.format:
+            allowed: tuple[Format, ...] = (operand.format,)
         elif op is Op.CONVERT or out.format not in signature.formats:
             allowed = signature.formats
         else:
             allowed = (out.format,)
         if view.format not in allowed:
             raise ValueError(f"{op.label}: {operand.name} is {view.format}, not {' or '.join(allowed)}")
-    _check_shapes(op, given, options)
+    sizes = _check_shapes(op, given, options)
     for target, written in given:
         for operand, view in given:
             in_place = operand.may_be_out and view == written
             if target.written and operand is not target and not in_place and _overlap(view, written):
                 raise ValueError(f"{op.label}: {target.name} overlaps {operand.name}")
-    return tuple((operand.name, view.handle, view.offset + view.span) for operand, view in given)
+    return tuple((operand.name, view.handle, view.offset + view.span) for operand, view in given), sizes
 
 
 def _check_layout(subject: str, view: View) -> None:
@@ -115,19 +122,30 @@ def _check_layout(subject: str, view: View) -> None:
         raise ValueError(f"{subject} has stride {view.stride}, less than its {view.cols} columns")
     if view.offset < 0 or view.offset % view.format.words:
         raise ValueError(f"{subject} has offset {view.offset}, which is negative or splits an element")
+    if view.format is Format.BITS and view.rows > 1 and view.stride % WORD_BITS:
+        raise ValueError(
+            f"{subject} has rows {view.stride} bits apart, but each must start on a word: pad the rows to a "
+            f"multiple of {WORD_BITS} bits, and take columns(0, {view.cols}) of that view"
+        )
 
 
-def _check_shapes(op: Op, given: list[tuple[Operand, View]], options: frozenset[str]) -> None:
-    sizes = {"1": 1}
+def _check_shapes(op: Op, given: list[tuple[Operand, View]], options: frozenset[str]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
     for operand, view in given:
         shape = (view.cols, view.rows) if f"transpose_{operand.name}" in options else (view.rows, view.cols)
         for symbol, size in zip((operand.rows, operand.cols), shape, strict=True):
-            if symbol == "n+1":
-                symbol, size = "n", size - 1
-            if sizes.setdefault(symbol, size) != size:
+            if symbol.endswith("+1"):
+                symbol, size = symbol[0], size - 1
+            if size < 0 or sizes.setdefault(symbol, int(symbol) if symbol.isdigit() else size) != size:
                 shapes = ", ".join(f"{o.name} is {v.rows} x {v.cols}" for o, v in given)
                 wanted = f"{operand.name} must be {operand.rows} x {operand.cols}"
                 raise ValueError(f"{op.label}: mismatched shapes ({shapes}; {wanted})")
+    for letter, allowed in SIGNATURES[op].sizes.items():
+        if not allowed.start <= sizes[letter] < allowed.stop:
+            raise ValueError(
+                f"{op.label}: the size {letter} is {sizes[letter]}, not from {allowed[0]} to {allowed[-1]}"
+            )
+    return sizes
 
 
 def _overlap(a: View, b: View) -> bool:
@@ -135,9 +153,8 @@ def _overlap(a: View, b: View) -> bool:
     distance = second.offset - first.offset
     if a.handle != b.handle or not second.span or distance >= first.span:
         return False
-    pitch = first.stride * first.format.words
-    if pitch != second.stride * second.format.words:
+    if first.pitch != second.pitch:
         return True
     # Column ranges of one matrix interleave in memory without touching.
-    start = distance % pitch
-    return start < first.cols * first.format.words or start + second.cols * second.format.words > pitch
+    start = distance % first.pitch
+    return start < first.row_words or start + second.row_words > first.pitch

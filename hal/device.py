@@ -14,7 +14,7 @@ import numpy as np
 from smgp.hal import isa
 from smgp.hal.descriptors import validate
 from smgp.hal.errors import DeviceError, DeviceFaultError, DeviceMemoryError, DeviceTimeoutError
-from smgp.hal.formats import WORD_BYTES, Array, Format
+from smgp.hal.formats import NUMERIC, WORD_BYTES, Array, Format
 from smgp.hal.isa import Batch, Engine, Irq, Op, View
 
 Kind = Literal["card", "gpu", "cpu", "model", "simulator"]
@@ -36,7 +36,7 @@ class DeviceInfo:
     lanes: int = 0  # multipliers, on the card
 
     def supports(self, op: Op, format: Format) -> bool:
-        return op in self.ops and (format in self.formats or format is Format.INDEX)
+        return op in self.ops and (format in self.formats or format not in NUMERIC)
 
     @property
     def engine_mask(self) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 WORD_BYTES = 4
+WORD_BITS = 32
 WORD_MIN = -(2**31)
 WORD_MAX = 2**31 - 1
 
@@ -82,7 +83,9 @@ def encode(values: Array, format: Format) -> tuple[Array, int]:
         words, clamped = to_fixed(values, format.frac_bits)
         return as_words(words), clamped
     if format is Format.BITS:
-        return _pack_bits(values), 0
+        if ((values != 0) & (values != 1)).any():
+            raise ValueError("bipolar bits are given as 0 (for +1) and 1 (for -1); found another value")
+        return pack_bits(values.astype(bool).reshape(-1)), 0
     with np.errstate(over="ignore", invalid="ignore"):
         elements = values.astype(format.storage, copy=False)
     if elements is not values:
@@ -96,18 +99,23 @@ def encode(values: Array, format: Format) -> tuple[Array, int]:
 def decode(words: Array, format: Format, count: int) -> Array:
     """The first `count` values held in `words`; bipolar bits come back as 0 and 1."""
     if format is Format.BITS:
-        return np.unpackbits(words.view(np.uint8), count=count, bitorder="little")
+        return unpack_bits(words, count)
     elements = words.view(format.storage)[:count]
     return from_fixed(elements, format.frac_bits) if format.is_fixed else elements
 
 
 def words_for(count: int, format: Format) -> int:
     """How many words hold `count` values."""
-    return -(-count // 32) if format is Format.BITS else count * format.words
+    return -(-count // WORD_BITS) if format is Format.BITS else count * format.words
 
 
-def _pack_bits(bits: Array) -> Array:
-    if ((bits != 0) & (bits != 1)).any():
-        raise ValueError("bipolar bits are given as 0 (for +1) and 1 (for -1); found another value")
-    packed = np.packbits(bits.astype(bool).reshape(-1), bitorder="little")
-    return np.pad(packed, (0, -len(packed) % WORD_BYTES)).view(np.uint32)
+def pack_bits(bits: Array) -> Array:
+    """Each row of booleans as whole words, lowest bit first, with zeros after the last."""
+    packed = np.zeros((*bits.shape[:-1], words_for(bits.shape[-1], Format.BITS) * WORD_BYTES), np.uint8)
+    packed[..., : -(-bits.shape[-1] // 8)] = np.packbits(bits, axis=-1, bitorder="little")
+    return packed.view(np.uint32)
+
+
+def unpack_bits(words: Array, count: int) -> Array:
+    """The first `count` bits of each row of words, as uint8."""
+    return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=-1, count=count, bitorder="little")

@@ -81,7 +81,7 @@ class HostQueueDevice(Device):
         for operand, view in zip(SIGNATURES[op].operands, descriptor.operands, strict=True):
             if view is None:
                 continue
-            words = view.rows * view.cols * view.format.words
+            words = view.rows * view.row_words
             if operand.written:
                 self._counters.hbm_writes += words
             else:

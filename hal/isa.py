@@ -10,11 +10,13 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from smgp.hal.errors import DeviceFaultError
-from smgp.hal.formats import NUMERIC, Format
+from smgp.hal.formats import NUMERIC, WORD_BITS, Format, words_for
 
 VERSION = "1.0"
 MAX_DIMENSION = 2**31 - 2
 MAX_DESCRIPTORS = 2**16
+MAX_NEAREST = 256
+MAX_MATCHED = 64
 
 
 class Opcode(IntEnum):
@@ -58,6 +60,15 @@ class Op(IntEnum):
     DEGREE_SCALE = 0x10
     LAPLACIAN = 0x11
     SPARSE_STEP = 0x20
+    BIND = 0x30
+    PERMUTE = 0x31
+    BUNDLE = 0x32
+    HAMMING = 0x33
+    SEARCH = 0x34
+    DISTANCES = 0x40
+    SPANNING_TREE = 0x41
+    EXTEND = 0x50
+    FILTER = 0x51
     COPY = 0x60
     FILL = 0x61
     CONVERT = 0x62
@@ -88,7 +99,7 @@ class Op(IntEnum):
 
 
 ALL_ENGINES = sum(Engine)
-_ENGINES = {Opcode.GRAPH: Engine.SPECTRAL, Opcode.SPECTRAL: Engine.SPECTRAL, Opcode.DENSE: Engine.DENSE}
+_ENGINES = {Opcode[name]: engine for name, engine in Engine.__members__.items()} | {Opcode.GRAPH: Engine.SPECTRAL}
 # Memory and system instructions belong to the queue, not to an engine.
 ENGINE_OF = {op: int(_ENGINES.get(op.opcode, 0)) for op in Op}
 
@@ -140,7 +151,10 @@ class Instruction(NamedTuple):
 
 
 class View(NamedTuple):
-    """A row-major matrix in a buffer. `offset` counts words; `stride` counts elements between rows."""
+    """A row-major matrix in a buffer. `offset` counts words; `stride` counts elements between rows.
+
+    The elements of `bits` are single bits, and each row of them starts on a word.
+    """
 
     handle: int
     offset: int
@@ -150,14 +164,30 @@ class View(NamedTuple):
     format: Format
 
     @property
+    def row_words(self) -> int:
+        return words_for(self.cols, self.format)
+
+    @property
+    def pitch(self) -> int:
+        """Words from one row to the next."""
+        return words_for(self.stride, self.format)
+
+    @property
     def span(self) -> int:
         """Words from the first element to just past the last."""
-        return self.rows and self.cols and ((self.rows - 1) * self.stride + self.cols) * self.format.words
+        return self.rows and self.cols and (self.rows - 1) * self.pitch + self.row_words
 
     def columns(self, start: int, stop: int) -> View:
         if not 0 <= start <= stop <= self.cols:
             raise ValueError(f"columns {start} to {stop} are outside a view of {self.cols} columns")
-        return self._replace(offset=self.offset + start * self.format.words, cols=stop - start)
+        if self.format is Format.BITS and start % WORD_BITS:
+            raise ValueError(f"columns of bits must start at a multiple of {WORD_BITS}, not at {start}")
+        return self._replace(offset=self.offset + words_for(start, self.format), cols=stop - start)
+
+    def between_rows(self, start: int, stop: int) -> View:
+        if not 0 <= start <= stop <= self.rows:
+            raise ValueError(f"rows {start} to {stop} are outside a view of {self.rows} rows")
+        return self._replace(offset=self.offset + start * self.pitch * (stop > start), rows=stop - start)
 
 
 class Descriptor(NamedTuple):
@@ -188,7 +218,7 @@ class Operand(NamedTuple):
     cols: str
     optional: bool = False
     written: bool = False
-    is_index: bool = False
+    format: Format | None = None  # if it does not follow that of `out`
     may_be_out: bool = False
 
 
@@ -201,14 +231,30 @@ class Signature:
     max_shift: int = 0
     max_scalar_shift: int = 0
     seeded: bool = False
-    formats: tuple[Format, ...] = NUMERIC
+    formats: tuple[Format, ...] = NUMERIC  # of `out`
+    sizes: dict[str, range] = field(default_factory=dict)  # the letters that cannot be any size
+    below: dict[str, str] = field(default_factory=dict)  # scalars that must be less than a letter's size
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Otherwise it works on bits and indices, exactly, and its scalars are whole and not negative."""
+        return NUMERIC[0] in self.formats
 
 
-_INDPTR = Operand("indptr", "1", "n+1", is_index=True)
-_INDICES = Operand("indices", "1", "e", is_index=True)
+_INDPTR = Operand("indptr", "1", "n+1", format=Format.INDEX)
+_INDICES = Operand("indices", "1", "e", format=Format.INDEX)
 _X = Operand("x", "n", "w", may_be_out=True)
 _Z = Operand("z", "n", "w", optional=True, may_be_out=True)
 _OUT = Operand("out", "n", "w", written=True)
+
+_BITS, _INDEX = Format.BITS, Format.INDEX
+_VECTORS = Operand("x", "n", "d", format=_BITS)
+_QUERIES = Operand("queries", "q", "d", format=_BITS)
+_MEMORY = Operand("memory", "n", "d", format=_BITS)
+_DIMENSION = {"d": range(1, MAX_DIMENSION + 1)}
+_RELATIONS = Operand("relations", "1", "e", optional=True)
+_MATCHES = Operand("x", "m", "p")
+_PROGRESS = Operand("progress", "1", "3", written=True)
 
 SIGNATURES = {
     Op.NOP: Signature("Does nothing."),
@@ -244,6 +290,91 @@ SIGNATURES = {
         {"alpha": 1.0, "beta": 0.0, "gamma": 0.0},
         max_shift=62,
         max_scalar_shift=62,
+    ),
+    Op.BIND: Signature(
+        "out = x xor z: the product of bipolar vectors. It is its own inverse, so it also unbinds.",
+        (
+            _VECTORS._replace(may_be_out=True),
+            Operand("z", "n", "d", may_be_out=True),
+            Operand("out", "n", "d", written=True),
+        ),
+        formats=(_BITS,),
+        sizes=_DIMENSION,
+    ),
+    Op.PERMUTE: Signature(
+        "out[i, (j + amount) mod d] = x[i, j].",
+        (_VECTORS, Operand("out", "n", "d", written=True)),
+        {"amount": 0},
+        formats=(_BITS,),
+        sizes=_DIMENSION,
+        below={"amount": "d"},
+    ),
+    Op.BUNDLE: Signature(
+        "out[j] = the bit that most rows of x have in column j, or ties[j] if neither has more.",
+        (_VECTORS, Operand("ties", "1", "d"), Operand("out", "1", "d", written=True)),
+        formats=(_BITS,),
+        sizes=_DIMENSION,
+    ),
+    Op.HAMMING: Signature(
+        "out[i, j] = the number of bits in which query i and row j of memory differ. The cosine is 1 - 2 out / d.",
+        (_QUERIES, _MEMORY, Operand("out", "q", "n", written=True)),
+        formats=(_INDEX,),
+        sizes=_DIMENSION,
+    ),
+    Op.SEARCH: Signature(
+        "out[i] = the k rows of memory nearest to query i, and distances[i] their Hamming distances: nearest "
+        "first, and of equals the lowest row. Row j is left out where skip[j] is 1. If too few rows remain, the "
+        "rest of out is -1, and of distances 2^31 - 1.",
+        (
+            _QUERIES,
+            _MEMORY,
+            Operand("skip", "1", "n", optional=True, format=_BITS),
+            Operand("distances", "q", "k", written=True),
+            Operand("out", "q", "k", written=True),
+        ),
+        formats=(_INDEX,),
+        sizes=_DIMENSION | {"k": range(MAX_NEAREST + 1)},
+    ),
+    Op.DISTANCES: Signature(
+        "out[i, j] = the number of bits in which rows i and j of x differ.",
+        (_VECTORS, Operand("out", "n", "n", written=True)),
+        formats=(_INDEX,),
+        sizes=_DIMENSION,
+    ),
+    Op.SPANNING_TREE: Signature(
+        "A minimum spanning tree of the symmetric lengths x, by Prim's method from node 0: node j joins by an edge "
+        "of length out[j] = x[parents[j], j]. Of equal edges, the one to the lowest node goes first, from the parent "
+        "that joined first. parents[0] and out[0] are 0.",
+        (Operand("x", "n", "n"), Operand("parents", "1", "n", written=True), Operand("out", "1", "n", written=True)),
+        formats=(_INDEX,),
+    ),
+    Op.EXTEND: Signature(
+        "Each row of x is a partial match: p nodes. In order, for each row and each entry j in the CSR row of its "
+        "node in column anchor, the row followed by indices[j] is a result, if it does not hold that node already, "
+        "relations[j] = relation and labels[j] = label. labels[j] is the label of the node indices[j]. The first "
+        "row of x passes over its first start entries.",
+        (
+            _INDPTR,
+            _INDICES,
+            _RELATIONS,
+            Operand("labels", "1", "e", optional=True),
+            _MATCHES,
+            _PROGRESS,
+            Operand("out", "c", "p+1", written=True),
+        ),
+        {"anchor": 0, "relation": 0, "label": 0, "start": 0},
+        formats=(_INDEX,),
+        sizes={"p": range(1, MAX_MATCHED + 1)},
+        below={"anchor": "p"},
+    ),
+    Op.FILTER: Signature(
+        "In order, each row of x is a result if the CSR row of its node in column anchor has an entry j with "
+        "indices[j] = its node in column other, and relations[j] = relation.",
+        (_INDPTR, _INDICES, _RELATIONS, _MATCHES, _PROGRESS, Operand("out", "c", "p", written=True)),
+        {"anchor": 0, "relation": 0, "other": 0},
+        formats=(_INDEX,),
+        sizes={"p": range(1, MAX_MATCHED + 1)},
+        below={"anchor": "p", "other": "p"},
     ),
     Op.COPY: Signature("out = x.", (Operand("x", "n", "w"), _OUT), formats=(*NUMERIC, Format.INDEX)),
     Op.FILL: Signature("out = alpha.", (_OUT,), {"alpha": 0.0}),

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from smgp.hal.formats import WORD_BITS as WORD_BITS
 from smgp.hal.isa import ENGINE_OF, Engine, Op
 
-WORD_BITS = 32
 _LANES = (2, 4, 8, 16, 32)
 _MAX_MEMORY_BITS = 1024
 _MAX_MEMORY_MIB = 16 * 1024  # word addresses have 32 bits

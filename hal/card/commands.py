@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from smgp.hal.card.layout import COMMAND_WORDS, FORMAT_CODES, OPERAND_WORDS, Fault, Kind, Slot, Word
+from smgp.hal.card.layout import COMMAND_WORDS, FORMAT_CODES, OPERAND_WORDS, SCALAR_WORDS, Fault, Kind, Slot, Word
 from smgp.hal.errors import DeviceFaultError
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import SIGNATURES, Descriptor, Instruction, View
@@ -24,8 +24,8 @@ def execute_command(instruction: Instruction, descriptor: Descriptor | None, loc
     words[Word.OPTIONS] = sum(1 << signature.options.index(option) for option in descriptor.options)
     words[Word.SHIFT], words[Word.SCALAR_SHIFT] = descriptor.shift, descriptor.scalar_shift
     words[Word.SEED] = descriptor.seed
-    for name, scalar in zip(signature.scalars, descriptor.scalars, strict=True):
-        words[Word[name.upper()]] = int(scalar) & _WORD_MASK
+    for word, scalar in zip(SCALAR_WORDS, descriptor.scalars, strict=False):
+        words[word] = int(scalar) & _WORD_MASK
     for operand, view in zip(signature.operands, descriptor.operands, strict=True):
         if view is not None:
             _place(words, Slot[operand.name.upper()], view, locate(view.handle))
@@ -51,5 +51,6 @@ def describe_fault(fault: Fault, instruction: Instruction) -> str:
 
 
 def _place(words: Array, slot: Slot, view: View, base: int) -> None:
-    fields = view._asdict() | {"address": base + int(view.offset) & _WORD_MASK, "format": FORMAT_CODES[view.format]}
+    address = base + int(view.offset) & _WORD_MASK
+    fields = view._asdict() | {"address": address, "stride": view.pitch, "format": FORMAT_CODES[view.format]}
     words[slot.first_word : slot.first_word + len(OPERAND_WORDS)] = [fields.get(name, 0) for name in OPERAND_WORDS]

@@ -11,7 +11,7 @@ from pathlib import Path
 from smgp.hal import isa
 from smgp.hal.card import abi, layout
 from smgp.hal.card.layout import Slot
-from smgp.hal.formats import Format
+from smgp.hal.formats import WORD_MAX
 
 _LICENCE = "/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */"
 
@@ -70,27 +70,34 @@ def user_header() -> str:
 
 
 def _signature(op: isa.Op, signature: isa.Signature) -> str:
-    scalars = [layout.Word[name.upper()] for name in (*signature.scalars, *["seed"] * signature.seeded)]
+    scalars = dict(zip(signature.scalars, layout.SCALAR_WORDS, strict=False))
     limits = {
         layout.Word.OPTIONS: 2 ** len(signature.options) - 1,
         layout.Word.SHIFT: signature.max_shift,
         layout.Word.SCALAR_SHIFT: signature.max_scalar_shift,
-        **dict.fromkeys(scalars, 2**32 - 1),
+        **dict.fromkeys(scalars.values(), 2**32 - 1 if signature.takes_numbers else WORD_MAX),
+        layout.Word.SEED: (2**32 - 1) * signature.seeded,
     }
+    formats = [f"BIT(SMGPU_FORMAT_{format.name})" for format in signature.formats if format in layout.FORMAT_CODES]
     lines = [f".op = SMGPU_OP_{op.name}", f".engines = {isa.ENGINE_OF[op]:#x}"]
-    lines += [f".largest[SMGPU_WORD_{word.name}] = {limit:#x}" for word, limit in limits.items() if limit]
-    lines += [".takes_indices = true"] * (Format.INDEX in signature.formats)
+    lines += [f".formats = {' | '.join(formats)}"] * bool(signature.operands)
     lines += [".converts = true"] * (op is isa.Op.CONVERT)
-    for operand in signature.operands:
-        transpose = f"transpose_{operand.name}"
-        facts = [f".rows = '{operand.rows[0]}'", f".cols = '{operand.cols[0]}'"]
-        facts += [".extra_cols = 1"] * operand.cols.endswith("+1")
-        facts += [".optional = true"] * operand.optional + [".is_index = true"] * operand.is_index
-        facts += (
-            [f".transposed_by = {1 << signature.options.index(transpose)}"] if transpose in signature.options else []
-        )
-        lines.append(f".operands[SMGPU_SLOT_{operand.name.upper()}] = {{ {', '.join(facts)} }}")
+    lines += [f".largest[SMGPU_WORD_{word.name}] = {limit:#x}" for word, limit in limits.items() if limit]
+    lines += [f".below[SMGPU_WORD_{scalars[name].name}] = '{letter}'" for name, letter in signature.below.items()]
+    for number, (letter, sizes) in enumerate(signature.sizes.items()):
+        lines.append(f".bounds[{number}] = {{ '{letter}', {sizes[0]}, {sizes[-1]} }}")
+    lines += [_operand_rule(operand, signature.options) for operand in signature.operands]
     return "\t{ \\\n" + "".join(f"\t\t{line}, \\\n" for line in lines) + "\t}, \\\n"
+
+
+def _operand_rule(operand: isa.Operand, options: tuple[str, ...]) -> str:
+    facts = [f".rows = '{operand.rows[0]}'", f".cols = '{operand.cols[0]}'"]
+    facts += [".extra_cols = 1"] * operand.cols.endswith("+1") + [".optional = true"] * operand.optional
+    if operand.format:
+        facts.append(f".format = SMGPU_FORMAT_{operand.format.name}")
+    if (transpose := f"transpose_{operand.name}") in options:
+        facts.append(f".transposed_by = {1 << options.index(transpose)}")
+    return f".operands[SMGPU_SLOT_{operand.name.upper()}] = {{ {', '.join(facts)} }}"
 
 
 def card_header() -> str:
@@ -103,6 +110,7 @@ def card_header() -> str:
         "RING_SLOTS": layout.RING_SLOTS,
         "IRQ_NOTIFY": layout.NOTIFY_IRQ,
         "MAX_DIMENSION": isa.MAX_DIMENSION,
+        "MAX_BOUNDS": max(len(signature.sizes) for signature in isa.SIGNATURES.values()),
         "COUNTERS": len(layout.Counter),
     }
     signatures = "".join(_signature(op, signature) for op, signature in isa.SIGNATURES.items())

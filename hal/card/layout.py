@@ -114,11 +114,15 @@ class Word(Explained):
     SHIFT = 4, "`shift`."
     SCALAR_SHIFT = 5, "`scalar_shift`."
     SEED = 6, "`seed`."
-    ALPHA = 7, "`alpha`, as a fixed-point word."
-    BETA = 8, "`beta`."
-    GAMMA = 9, "`gamma`."
+    ALPHA = 7, "The instruction's first scalar: a fixed-point word, or a whole number."
+    BETA = 8, "Its second."
+    GAMMA = 9, "Its third."
     HOST_LOW = 10, f"A transfer's bus address, a multiple of {HOST_BURST_BYTES}: bits 31 to 0."
     HOST_HIGH = 11, "Bits 63 to 32."
+    DELTA = 12, "The instruction's fourth scalar."
+
+
+SCALAR_WORDS = (Word.ALPHA, Word.BETA, Word.GAMMA, Word.DELTA)
 
 
 class Slot(IntEnum):
@@ -132,15 +136,17 @@ class Slot(IntEnum):
     SCALE = 5
     Z = 6
     OUT = 7
-    WEIGHTS = VALUES
-    A = X
-    B = SCALE
+    WEIGHTS = RELATIONS = SKIP = VALUES
+    LABELS = DIAGONAL
+    A = QUERIES = X
+    B = MEMORY = SCALE
+    TIES = DISTANCES = PARENTS = PROGRESS = Z
 
     @property
     def first_word(self) -> int:
         return COMMAND_WORDS - (len(Slot) - self) * len(OPERAND_WORDS)
 
 
-# An address counts words from the start of device memory. An absent operand is all zeros.
+# Address and stride count words, the address from the start of device memory. An absent operand is all zeros.
 OPERAND_WORDS = ("address", "reserved", "rows", "cols", "stride", "format")
-FORMAT_CODES = {Format.Q8_24: 1, Format.Q16_16: 2, Format.INDEX: 3}
+FORMAT_CODES = {Format.Q8_24: 1, Format.Q16_16: 2, Format.INDEX: 3, Format.BITS: 4}

@@ -17,9 +17,12 @@ class Call:
         self.format = format = descriptor.format
         self.views: tuple[Any, ...] = descriptor.operands
         self.arrays = [
-            ABSENT if v is None else DeviceArray(buffers[v.handle], v.offset // v.format.words, v.stride)
+            ABSENT
+            if v is None
+            else DeviceArray(buffers[v.handle], v.offset // v.format.words, v.pitch // v.format.words)
             for v in descriptor.operands
         ]
-        scalars = descriptor.scalars if format.is_fixed else map(format.storage.type, descriptor.scalars)
+        is_float = format.storage.kind == "f"
+        scalars = map(format.storage.type, descriptor.scalars) if is_float else descriptor.scalars
         self.rounding = descriptor.shift, descriptor.scalar_shift, clamped
         self.arguments = *self.arrays, *scalars, *self.rounding

@@ -9,7 +9,7 @@ import numpy as np
 
 from smgp.hal.device import DeviceInfo, PreparedGraph
 from smgp.hal.formats import WORD_BYTES, Array, Format
-from smgp.hal.gpu import dense, prepare
+from smgp.hal.gpu import dense, hypervectors, matching, prepare, topology
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher
 from smgp.hal.gpu.runtime import DeviceArray, Memory, Runtime
@@ -17,6 +17,8 @@ from smgp.hal.gpu.sparse import SparseEngine
 from smgp.hal.gpu.transfers import Transfers
 from smgp.hal.host_queue import HostQueueDevice, Marker
 from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
+
+_LAUNCHES = dense.LAUNCHES | hypervectors.LAUNCHES | topology.LAUNCHES | matching.LAUNCHES
 
 
 class GpuDevice(HostQueueDevice):
@@ -30,7 +32,7 @@ class GpuDevice(HostQueueDevice):
         self._clamped = self._launcher.scratch(1, zeroed=True)
         self._may_have_clamped = False
         self._launches: dict[Op, Callable[[Call], None]] = {
-            **{op: partial(launch, self._launcher) for op, launch in dense.LAUNCHES.items()},
+            **{op: partial(launch, self._launcher) for op, launch in _LAUNCHES.items()},
             Op.DEGREE_SCALE: self._sparse.degree_scale,
             Op.LAPLACIAN: self._sparse.laplacian,
             Op.SPARSE_STEP: self._sparse.sparse_step,

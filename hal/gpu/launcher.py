@@ -12,7 +12,7 @@ from smgp.hal.gpu.runtime import GROUP_SIZE, DeviceArray, Kernel, Runtime
 from smgp.hal.gpu.transfers import Transfers
 
 C_TYPES = {Format.FLOAT32: "float", Format.FLOAT64: "double"} | dict.fromkeys(
-    (Format.Q8_24, Format.Q16_16, Format.INDEX), "int"
+    (Format.Q8_24, Format.Q16_16, Format.INDEX, Format.BITS), "int"
 )
 
 

@@ -15,7 +15,7 @@ Kernel = Callable[[int, Sequence[Any]], None]  # takes the number of groups, and
 
 
 class DeviceArray(NamedTuple):
-    """A kernel's array argument. Offset and stride count elements."""
+    """A kernel's array argument. Offset and stride count elements, which for packed bits are words."""
 
     memory: Memory
     offset: int = 0

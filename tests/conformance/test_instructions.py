@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from smgp.golden_models.cases import COMPUTING_OPS, Case
+from smgp.golden_models.cases import COMPUTING_OPS, Case, formats_of
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare, diff, run_case
 from smgp.hal import Format, Op
@@ -29,8 +29,10 @@ def dot(device, op, format, left, right, shift):
     return int(outcome.outputs["out"][0, 0]), outcome.clamped
 
 
-@pytest.mark.parametrize("format", NUMERIC)
-@pytest.mark.parametrize("op", COMPUTING_OPS, ids=lambda op: op.label)
+@pytest.mark.parametrize(
+    ("op", "format"),
+    [pytest.param(op, format, id=f"{op.label}-{format}") for op in COMPUTING_OPS for format in formats_of(op)],
+)
 def test_matches_the_golden_model(device, op, format):
     result = diff(device, op, format, seed=1)
     assert result.ok, result.first_difference

@@ -20,7 +20,7 @@ def drawn_case():
         pattern = {"indptr": indptr[None], "indices": rng.integers(0, max(n, 1), (1, indptr[-1]))}
         arrays = {}
         for operand in signature.operands:
-            if operand.is_index:
+            if operand.format:
                 arrays[operand.name] = pattern[operand.name].astype(np.int32)
             elif not operand.optional or rng.random() < 0.6:
                 array = rng.integers(-limit, limit, (named[operand.rows], named[operand.cols]), np.int32)

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import asdict
 
 from smgp.cli.output import Activity, Report, table
-from smgp.golden_models.cases import COMPUTING_OPS
+from smgp.golden_models.cases import COMPUTING_OPS, formats_of
 from smgp.golden_models.diff import diff
 from smgp.hal.isa import Op
 from smgp.hal.registry import open_device, survey
@@ -17,7 +17,7 @@ def diff_report(device_name: str | None, op_name: str | None, seed: int) -> Repo
     results = []
     with closing(open_device(device_name)) as device, Activity("Comparing") as activity:
         for op in ops:
-            for format in device.info.formats:
+            for format in formats_of(op):
                 if op in COMPUTING_OPS and device.info.supports(op, format):
                     activity.message = f"Comparing {op.label} in {format}"
                     results.append(diff(device, op, format, seed))

@@ -1,0 +1,73 @@
+"""Exact work on bits and indices, as instructions for a device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from smgp.executors.workspace import Stats
+from smgp.hal import SMGPU_HAL
+from smgp.hal.descriptors import describe
+from smgp.hal.formats import WORD_BITS, Array, Format, as_words, words_for
+from smgp.hal.isa import Batch, Op, View
+
+# Rows of bits that start on a 512-bit line take the card one read for each line, and GPUs whole sectors.
+_LINE_WORDS = 16
+
+
+class Offload:
+    """Holds its buffers until it is closed."""
+
+    def __init__(self, hal: SMGPU_HAL, stats: Stats) -> None:
+        self.hal = hal
+        self.stats = stats
+        self._handles: set[int] = set()
+
+    def zeros(self, rows: int, cols: int, format: Format = Format.INDEX) -> View:
+        stride = _aligned_words(cols) * WORD_BITS if format is Format.BITS else cols
+        handle = self.hal.back_end.alloc(rows * words_for(stride, format))
+        self._handles.add(handle)
+        return View(handle, 0, rows, cols, stride, format)
+
+    def upload_indices(self, values: Array) -> View:
+        """A vector becomes one row."""
+        matrix = np.atleast_2d(values).astype(np.int32, copy=False)
+        view = self.zeros(matrix.shape[0], matrix.shape[1])
+        self.write(view, matrix)
+        return view
+
+    def upload_bits(self, words: Array, cols: int) -> View:
+        view = self.zeros(len(words), cols, Format.BITS)
+        self.write(view, words)
+        return view
+
+    def write(self, view: View, words: Array) -> None:
+        """Whole rows of a buffer of ours."""
+        if words.shape[1] < view.pitch:
+            words = np.pad(words, ((0, 0), (0, view.pitch - words.shape[1])))
+        self.hal.back_end.write(view.handle, view.offset, as_words(words))
+
+    def download(self, view: View) -> Array:
+        """Whole rows of a buffer of ours; bits stay packed."""
+        words = self.hal.back_end.read(view.handle, view.offset, view.rows * view.pitch)
+        return words.reshape(view.rows, view.pitch)[:, : view.row_words].view(view.format.storage)
+
+    def run(self, op: Op, **arguments: Any) -> None:
+        self.stats.device[op.label] += 1
+        self.hal.submit(Batch().add(op, describe(op, **arguments)))
+
+    def free(self, *views: View) -> None:
+        for view in views:
+            self._handles.remove(view.handle)
+            self.hal.back_end.free(view.handle)
+
+    def close(self) -> None:
+        while self._handles:
+            self.hal.back_end.free(self._handles.pop())
+
+
+def _aligned_words(bits: int) -> int:
+    """The fewest words that hold a row and divide a line, or are whole lines."""
+    words = words_for(bits, Format.BITS)
+    return -(-words // _LINE_WORDS) * _LINE_WORDS if words > _LINE_WORDS else 1 << max(words - 1, 0).bit_length()

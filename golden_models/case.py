@@ -1,0 +1,33 @@
+"""One instruction with all its data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from smgp.hal.formats import Array, Format
+from smgp.hal.isa import SIGNATURES, Op
+
+
+@dataclass
+class Case:
+    """`arrays` hold stored elements, outputs included. Those in `padded` get an odd offset and stride."""
+
+    op: Op
+    format: Format
+    arrays: dict[str, Array]
+    scalars: tuple[float, ...] = ()
+    shift: int = 0
+    scalar_shift: int = 0
+    options: frozenset[str] = frozenset()
+    seed: int = 0
+    formats: dict[str, Format] = field(default_factory=dict)  # of arrays that are not in `format`
+    padded: bool = False
+    in_place: str | None = None  # the input that shares out's memory
+    bits: dict[str, int] = field(default_factory=dict)  # the columns of packed arrays, which hold words
+
+    def __str__(self) -> str:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in self.arrays.items())
+        details = " ".join([*sorted(self.options), f"shift {self.shift}"])
+        if not SIGNATURES[self.op].takes_numbers:
+            details = f"bits {self.bits}, scalars {self.scalars}"
+        return f"{self.op.label} in {self.format}: {shapes}, {details}"
