@@ -32,7 +32,7 @@ Self = TypeVar("Self", bound="Executor")
 
 
 class Executor:
-    """Runs each class of work on `hal` if that is in `accel_ops`, else on the host. Use one from one thread at a time."""
+    """Runs the classes of work in `accel_ops` on `hal`, the rest on the host. Use one from one thread at a time."""
 
     def __init__(self) -> None:
         self.device = "software"

@@ -97,7 +97,6 @@ def _check_operands(
     given = [(o, view) for o, view in zip(signature.operands, views, strict=True) if view is not None]
     out = given[-1][1]
     for operand, view in given:
-        _check_layout(f"{op.label}: {operand.name}", view)
         if operand.format:
             allowed: tuple[Format, ...] = (operand.format,)
         elif op is Op.CONVERT or out.format not in signature.formats:
@@ -106,6 +105,7 @@ def _check_operands(
             allowed = (out.format,)
         if view.format not in allowed:
             raise ValueError(f"{op.label}: {operand.name} is {view.format}, not {' or '.join(allowed)}")
+        _check_layout(f"{op.label}: {operand.name}", view)
     sizes = _check_shapes(op, given, options)
     for target, written in given:
         for operand, view in given:
