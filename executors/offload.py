@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,15 +15,29 @@ from smgp.hal.isa import Batch, Op, View
 
 # Rows of bits that start on a 512-bit line take the card one read for each line, and GPUs whole sectors.
 _LINE_WORDS = 16
+# The collector can run in the middle of a device's call, or on another thread, so it only lists buffers here.
+_COLLECTED: WeakKeyDictionary[SMGPU_HAL, list[int]] = WeakKeyDictionary()
+
+
+def free_collected(hal: SMGPU_HAL) -> None:
+    """Free the buffers of each Offload that was collected without being closed."""
+    handles = _COLLECTED.get(hal)
+    while handles:
+        hal.back_end.free(handles.pop())
 
 
 class Offload:
-    """Holds its buffers until it is closed."""
+    """Holds its buffers until it is closed, or collected."""
 
     def __init__(self, hal: SMGPU_HAL, stats: Stats) -> None:
         self.hal = hal
         self.stats = stats
         self._handles: set[int] = set()
+        self._collected = _COLLECTED.setdefault(hal, [])
+        free_collected(hal)
+
+    def __del__(self) -> None:
+        self._collected += self._handles
 
     def zeros(self, rows: int, cols: int, format: Format = Format.INDEX) -> View:
         stride = _aligned_words(cols) * WORD_BITS if format is Format.BITS else cols
@@ -45,7 +60,9 @@ class Offload:
     def write(self, view: View, words: Array) -> None:
         """Whole rows of a buffer of ours."""
         if words.shape[1] < view.pitch:
-            words = np.pad(words, ((0, 0), (0, view.pitch - words.shape[1])))
+            padded = np.zeros((len(words), view.pitch), words.dtype)
+            padded[:, : words.shape[1]] = words
+            words = padded
         self.hal.back_end.write(view.handle, view.offset, as_words(words))
 
     def download(self, view: View) -> Array:

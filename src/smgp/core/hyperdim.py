@@ -5,7 +5,10 @@ from __future__ import annotations
 import operator
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from smgp.core.bipolar import unpack
+from smgp.core.seeded import seeded_words
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
 from smgp.hal.formats import Array
@@ -26,18 +29,14 @@ class HyperdimensionalMemory:
 
     def generate(self, n: int = 1) -> Array:
         """New vectors, of shape (n, dim)."""
-        vectors = np.empty((n, self.dim), np.int8)
-        for vector in vectors:
-            vector[:] = self._vector(_GENERATED, self._generated)
-            self._generated += 1
-        return vectors
+        words = seeded_words(self._entropy, _GENERATED, self._generated + np.arange(n), self.dim)
+        self._generated += n
+        return unpack(words, self.dim)
 
     def vector_for_node(self, serial: int) -> Array:
         """The same vector for the same number, so that a graph need not store it."""
-        return self._vector(_NODES, serial)
+        return unpack(self.packed_for_nodes([serial]), self.dim).reshape(-1)
 
-    def _vector(self, stream: int, number: int) -> Array:
-        # A bit generator's raw output, unlike a Generator's methods, is stable across NumPy releases.
-        bits = np.random.PCG64(np.random.SeedSequence(self._entropy, spawn_key=(stream, number)))
-        words = bits.random_raw(-(-self.dim // 64)).astype("<u8")
-        return 1 - 2 * np.unpackbits(words.view(np.uint8), count=self.dim, bitorder="little").astype(np.int8)
+    def packed_for_nodes(self, serials: ArrayLike) -> Array:
+        """`vector_for_node` of each serial, as rows of packed bits."""
+        return seeded_words(self._entropy, _NODES, np.asarray(serials), self.dim)

@@ -1,0 +1,42 @@
+"""Vectors of +1 and -1 as packed bits: 0 is +1, 1 is -1, and the bits after the last are 0."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from smgp.hal.formats import WORD_BYTES, Array, Format, unpack_bits, words_for
+
+# Several passes over this many elements stay in a core's cache.
+_CHUNK = 1 << 18
+
+
+def pack(vectors: Array) -> Array | None:
+    """The words of each vector along the last axis, or None unless every element is +1 or -1."""
+    if vectors.dtype.kind not in "biuf":
+        return None
+    *leading, dim = vectors.shape
+    rows = vectors.reshape(-1, dim)
+    packed = np.zeros((len(rows), words_for(dim, Format.BITS) * WORD_BYTES), np.uint8)
+    step = max(1, _CHUNK // dim)
+    for start in range(0, len(rows), step):
+        negative = _negative(rows[start : start + step])
+        if negative is None:
+            return None
+        packed[start : start + step, : -(-dim // 8)] = np.packbits(negative, axis=1, bitorder="little")
+    return packed.view(np.uint32).reshape(*leading, packed.shape[1] // WORD_BYTES)
+
+
+def unpack(words: Array, dim: int) -> Array:
+    """The int8 vectors of these words."""
+    vectors = unpack_bits(words, dim).view(np.int8)
+    vectors *= -2
+    vectors += 1
+    return vectors
+
+
+def _negative(rows: Array) -> Array | None:
+    """Not zero where an element is -1; None if one is neither that nor +1."""
+    if rows.dtype == np.int8:
+        zero_or_two = 1 - rows
+        return None if np.bitwise_or.reduce(zero_or_two, axis=None) & ~2 else zero_or_two
+    return rows < 0 if (np.abs(rows) == 1).all() else None
