@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import networkx as nx
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smgp.core import tables
+from smgp.core import bipolar, tables
 from smgp.core.graph import SpectralMemoryGraph
 
 
@@ -133,3 +134,100 @@ def test_a_copy_shares_the_executor(open_executor):
     assert (twin.executor, twin.num_edges, graph.num_edges) == (graph.executor, 1, 4)
     with pytest.raises(TypeError, match="expected an executor"):
         SpectralMemoryGraph(executor="opencl")
+
+
+@pytest.mark.parametrize(
+    "vector",
+    [
+        *(np.resize([1, -1, -1], 100).astype(dtype) for dtype in ("i1", "i8", "f2", ">f8", "c8", "O", "U2")),
+        np.ones(100, bool),
+        np.full(100, 255, np.uint8),
+        np.linspace(-1, 1, 100),
+        np.zeros(100, np.int8),
+    ],
+    ids=lambda vector: str(vector.dtype),
+)
+def test_a_given_vector_comes_back_as_it_was(graph, vector):
+    given = vector.copy()
+    graph.add_node("Zeno", vector=given)
+    given[0] = graph.get_node("Zeno")["vector"][1] = 0
+    np.testing.assert_array_equal(graph.get_node("Zeno")["vector"], vector, strict=True)
+
+
+def test_bipolar_vectors_are_stored_as_bits():
+    graph = SpectralMemoryGraph()
+    graph.add_node("a", vector=np.ones(10_000))
+    assert len(pickle.dumps(graph)) < 10_000 / 2
+
+
+def test_properties_are_live_even_when_empty(graph):
+    graph.add_node("Zeno")
+    graph.get_node("Zeno")["properties"]["city"] = "Elea"
+    graph.get_edge("e1")["properties"]["years"] = 20
+    assert (graph.get_node("Zeno")["properties"], graph.edges()[1][3]["properties"]) == (
+        {"city": "Elea"},
+        {"years": 20},
+    )
+
+
+def test_labels_of_any_type_come_back_and_equal_ones_share_a_code():
+    graph, labels = SpectralMemoryGraph(), [1, True, "a", np.str_("a"), ["list"], None, (1,), (1.0,)]
+    graph.add_node("gone", "unused")
+    for node, label in enumerate(labels):
+        graph.add_node(node, label)
+    graph.remove_node("gone")
+    assert repr([graph.get_node(node)["label"] for node in graph.nodes()]) == repr(labels)
+    codes, distinct = graph.label_codes()
+    assert (codes.tolist(), distinct) == ([0, 0, 1, 1, 2, 3, 4, 4], [1, "a", ["list"], None, (1,)])
+
+
+def test_the_arrays_follow_node_order(graph):
+    graph.add_node("Zeno", "stoic", vector=-np.ones(100))
+    key = graph.add_edge("Zeno", "Plato", "read")
+    graph.remove_node("Socrates")
+    edges = graph.edge_arrays()
+    assert (edges.sources.tolist(), edges.targets.tolist()) == ([0, 2], [1, 0])
+    assert [edges.relations[code] for code in edges.relation_codes] == ["taught", "read"]
+    assert list(map(graph.edge_key, edges.numbers)) == ["e1", key]
+    np.testing.assert_array_equal(bipolar.unpack(graph.packed_vectors(), 100), list(graph.node_vectors().values()))
+    graph.add_node("Plato", vector=np.zeros(100))
+    assert graph.packed_vectors() is None
+
+
+def test_the_arrays_of_an_empty_graph():
+    graph = SpectralMemoryGraph(hd_dim=33)
+    assert (graph.packed_vectors().shape, graph.label_codes()[1], graph.edge_arrays().relations) == ((0, 2), [], [])
+
+
+EDITS = [
+    lambda graph: graph.add_node("Zeno"),
+    lambda graph: graph.add_node("Plato", "author", vector=np.ones(100)),
+    lambda graph: graph.add_edge("Plato", "Plato", "read"),
+    lambda graph: graph.remove_edge("e0"),
+    lambda graph: graph.remove_node("Aristotle"),
+]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_each_change_raises_the_revision(graph, edit):
+    before = graph.revision
+    edit(graph)
+    assert graph.revision > before
+
+
+@pytest.mark.parametrize(
+    "duplicate", [SpectralMemoryGraph.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
+)
+def test_copies_are_equal_and_independent(graph, duplicate):
+    def content(graph):
+        return repr([graph.edges(), graph.neighbors("Plato"), *map(graph.get_node, graph.nodes())])
+
+    graph.add_node("gone")
+    graph.remove_node("gone")
+    before, twin = content(graph), duplicate(graph)
+    assert content(twin) == before
+    twin.get_node("Plato")["properties"].clear()
+    twin.get_edge("e1")["properties"]["years"] = 20
+    for edit in EDITS:
+        edit(twin)
+    assert content(graph) == before

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
-import re
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,15 @@ from smgp.executors.base import executor_or_software
 from smgp.executors.graphs import as_adjacency, checked_weights, entry_rows, weight_problem
 from smgp.hal.formats import Array
 
-_EDGE_KEY = re.compile(r"e(0|[1-9][0-9]*)")
+
+class EdgeArrays(NamedTuple):
+    """The edges, oldest first. Ends are rows in node order, and `edge_key` turns a number into a key."""
+
+    sources: Array
+    targets: Array
+    relation_codes: Array
+    relations: list[Any]
+    numbers: Array
 
 
 class SpectralMemoryGraph:
@@ -29,6 +37,7 @@ class SpectralMemoryGraph:
     def __init__(self, hd_dim: int = 10000, seed: int | None = None, executor: Executor | None = None) -> None:
         self.executor = executor_or_software(executor)
         self.hd = HyperdimensionalMemory(hd_dim, seed, self.executor)
+        self.revision = 0  # rises at each change of nodes, labels, vectors or edges
         self._nodes = NodeTable()
         # The adjacency matrix while it is current. For a graph made from a matrix, it comes before `_edges`.
         self._matrix: sp.csr_array | None = None
@@ -82,8 +91,8 @@ class SpectralMemoryGraph:
 
         result = networkx.MultiDiGraph()
         for node, slot in self._nodes.slot_of.items():
-            data = self._node_data(slot)
-            result.add_nodes_from([(node, {**data["properties"], "label": data["label"]})])
+            label, properties = self._nodes.attributes.get(slot)
+            result.add_nodes_from([(node, {**properties, "label": label})])
         result.add_edges_from(
             (start, end, key, {**data["properties"], "relation": data["relation"], "weight": data["weight"]})
             for start, end, key, data in self.edges()
@@ -108,14 +117,14 @@ class SpectralMemoryGraph:
         vector: ArrayLike | None = None,
     ) -> Hashable:
         """Adding an id again replaces its data and keeps its edges."""
-        data: dict[str, Any] = {"label": label, "properties": dict(properties or {})}
-        if vector is not None:
-            data["vector"] = np.array(vector)
-            if data["vector"].shape != (self.hd.dim,):
-                raise ValueError(f"a node's vector must have shape ({self.hd.dim},), not {data['vector'].shape}")
-        if node_id not in self._nodes.slot_of:
+        given, own = None if vector is None else np.asarray(vector), dict(properties or {})
+        if given is not None and given.shape != (self.hd.dim,):
+            raise ValueError(f"a node's vector must have shape ({self.hd.dim},), not {given.shape}")
+        if node_id in self._nodes.slot_of:
+            self.revision += 1
+        else:
             self._change()
-        self._nodes.data[self._nodes.add(node_id)] = data
+        self._nodes.put(node_id, label, own, given)
         return node_id
 
     def add_edge(
@@ -130,10 +139,8 @@ class SpectralMemoryGraph:
         source, target, weight = self._slot(source_id), self._slot(target_id), float(weight)
         if not 0 <= weight < math.inf:
             raise ValueError(f"{weight_problem(weight)} on the edge from {source_id!r} to {target_id!r}")
-        data = {"relation": relation, "properties": dict(properties or {})}
-        slot = self._change().add(source, target, weight)
-        self._edges.data[slot] = data
-        return f"e{slot}"
+        own = dict(properties or {})
+        return self.edge_key(self._change().add(source, target, weight, relation, own))
 
     def remove_node(self, node_id: Hashable) -> None:
         """Its edges go with it."""
@@ -143,17 +150,20 @@ class SpectralMemoryGraph:
         self._nodes.remove(node_id)
 
     def remove_edge(self, edge_key: str) -> None:
-        slot = self._edge_slot(edge_key)
+        slot = self._edges.find(str(edge_key))
         if slot is None:
             raise KeyError(f"the graph has no edge {edge_key!r}")
         self._change().remove(np.array([slot]))
 
     def get_node(self, node_id: Hashable) -> dict[str, Any] | None:
         slot = self._nodes.slot_of.get(node_id)
-        return None if slot is None else {**self._node_data(slot), "vector": self._vector(slot)}
+        if slot is None:
+            return None
+        label, properties = self._nodes.attributes.get(slot)
+        return {"label": label, "properties": properties, "vector": self._nodes.vectors.get(slot, self.hd)}
 
     def get_edge(self, edge_key: str) -> dict[str, Any] | None:
-        slot = self._edge_slot(edge_key)
+        slot = self._edges.find(str(edge_key))
         return None if slot is None else self._edge_data(slot)
 
     def nodes(self) -> list[Hashable]:
@@ -162,7 +172,7 @@ class SpectralMemoryGraph:
     def edges(self) -> list[tuple[Hashable, Hashable, str, dict[str, Any]]]:
         """(source, target, key, data) for each edge, oldest first."""
         edges = ((slot, self._edge_data(slot)) for slot in self._edges.living_slots().tolist())
-        return [(data["source"], data["target"], f"e{slot}", data) for slot, data in edges]
+        return [(data["source"], data["target"], self._edges.key(slot), data) for slot, data in edges]
 
     def neighbors(self, node_id: Hashable) -> list[Hashable]:
         return self._adjacent(node_id, "source", "target")
@@ -173,7 +183,7 @@ class SpectralMemoryGraph:
     def subgraph(self, node_ids: Iterable[Hashable]) -> SpectralMemoryGraph:
         """The graph that these nodes induce, in this graph's order; unknown ids are ignored."""
         slot_of = self._nodes.slot_of
-        slots = sorted({slot_of[node] for node in node_ids if node in slot_of})
+        slots = np.unique(np.array([slot_of[node] for node in node_ids if node in slot_of], np.int64))
         graph = SpectralMemoryGraph(self.hd.dim, executor=self.executor)
         graph.hd = self.hd
         graph._nodes = self._nodes.subset(slots)
@@ -191,10 +201,36 @@ class SpectralMemoryGraph:
         return self._matrix
 
     def node_vectors(self) -> dict[Hashable, Array]:
-        return {node: self._vector(slot) for node, slot in self._nodes.slot_of.items()}
+        return {node: self._nodes.vectors.get(slot, self.hd) for node, slot in self._nodes.slot_of.items()}
 
     def node_to_index(self) -> dict[Hashable, int]:
         return {node: row for row, node in enumerate(self.nodes())}
+
+    def copy(self) -> SpectralMemoryGraph:
+        """An independent graph with the same ids, keys and vectors. Property values are shared."""
+        twin = copy.copy(self)
+        twin.hd, twin._nodes = copy.copy(self.hd), self._nodes.copy()
+        if "_edges" in vars(self):
+            twin._edges = self._edges.copy()
+        return twin
+
+    def packed_vectors(self) -> Array | None:
+        """A row of words for each node, or None if any vector is not bipolar."""
+        vectors = self._nodes.vectors
+        return None if vectors.others else vectors.packed(self._nodes.living_slots(), self.hd)
+
+    def label_codes(self) -> tuple[Array, list[Any]]:
+        """Each node's position in a list of the distinct labels, and that list."""
+        return self._nodes.attributes.distinct(self._nodes.living_slots())
+
+    def edge_arrays(self) -> EdgeArrays:
+        slots, rows = self._edges.living_slots(), self._nodes.rows()
+        sources, targets = (rows[self._edges.records[end][slots]] for end in ("source", "target"))
+        return EdgeArrays(sources, targets, *self._edges.attributes.distinct(slots), slots)
+
+    def edge_key(self, number: int) -> str:
+        """f"e{number}", unless the edge brought another key from a file."""
+        return self._edges.key(number)
 
     def __repr__(self) -> str:
         return f"<SpectralMemoryGraph of {self.num_nodes} nodes and {self.num_edges} edges>"
@@ -208,6 +244,7 @@ class SpectralMemoryGraph:
 
     def _change(self) -> EdgeTable:
         edges, self._matrix = self._edges, None
+        self.revision += 1
         return edges
 
     def _slot(self, node_id: Hashable) -> int:
@@ -215,21 +252,11 @@ class SpectralMemoryGraph:
             raise KeyError(f"the graph has no node {node_id!r}")
         return self._nodes.slot_of[node_id]
 
-    def _edge_slot(self, key: str) -> int | None:
-        match = _EDGE_KEY.fullmatch(str(key))
-        return int(match[1]) if match and int(match[1]) in self._edges else None
-
-    def _node_data(self, slot: int) -> dict[str, Any]:
-        return self._nodes.data.setdefault(slot, {"label": "", "properties": {}})
-
     def _edge_data(self, slot: int) -> dict[str, Any]:
         source, target, weight, _ = self._edges.records[slot].item()
-        data = self._edges.data.setdefault(slot, {"relation": "", "properties": {}})
-        return {"source": self._nodes.ids[source], "target": self._nodes.ids[target], **data, "weight": weight}
-
-    def _vector(self, slot: int) -> Array:
-        given: Array | None = self._nodes.data.get(slot, {}).get("vector")
-        return self.hd.vector_for_node(self._nodes.serial(slot)) if given is None else given
+        relation, properties = self._edges.attributes.get(slot)
+        ends = {"source": self._nodes.ids[source], "target": self._nodes.ids[target]}
+        return {**ends, "relation": relation, "properties": properties, "weight": weight}
 
     def _adjacent(self, node_id: Hashable, near: str, far: str) -> list[Hashable]:
         if node_id not in self._nodes.slot_of:

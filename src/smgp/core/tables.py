@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from smgp.core.attributes import Attributes, with_room
+from smgp.core.hyperdim import HyperdimensionalMemory
+from smgp.core.node_vectors import NodeVectors
 from smgp.hal.formats import Array
 
 _EDGE = np.dtype([("source", np.int32), ("target", np.int32), ("weight", np.float64), ("alive", np.bool_)])
+_EDGE_KEY = re.compile(r"e(0|[1-9][0-9]{0,18})")
 # Edges added since the last sort are scanned instead, until there are this many.
 _UNSORTED_EDGES = 2048
+
+
+class Tables(NamedTuple):
+    """All that a graph consists of."""
+
+    hd: HyperdimensionalMemory
+    nodes: NodeTable
+    edges: EdgeTable
 
 
 class NodeTable:
@@ -21,65 +35,79 @@ class NodeTable:
 
     def __init__(self, ids: Sequence[Hashable] = ()) -> None:
         self.ids = ids
-        self.data: dict[int, dict[str, Any]] = {}
-        self._removed: set[int] = set()
-        self._serials: list[int] = []
-        self._first_own_serial = 0
+        self.attributes = Attributes(np.zeros(len(ids), np.int32))
+        self.vectors = NodeVectors()
+        self.removed = np.zeros(len(ids), bool)
+        self._living = len(ids)
 
     def __len__(self) -> int:
-        return len(self.ids) - len(self._removed)
+        return self._living
 
     @cached_property
     def slot_of(self) -> dict[Hashable, int]:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
-    def add(self, node_id: Hashable) -> int:
-        if node_id not in self.slot_of:
+    def put(self, node_id: Hashable, label: Any, properties: dict[str, Any], vector: Array | None) -> int:
+        """Add a node or replace its data; returns its slot."""
+        slot = self.slot_of.setdefault(node_id, len(self.ids))
+        if slot == len(self.ids):
             if not isinstance(self.ids, list):
                 self.ids = list(self.ids)
-            self.slot_of[node_id] = len(self.ids)
             self.ids.append(node_id)
-        return self.slot_of[node_id]
+            self.removed = with_room(self.removed, slot + 1)
+            self._living += 1
+        self.attributes.set(slot, label, properties)
+        self.vectors.set(slot, vector)
+        return slot
 
     def remove(self, node_id: Hashable) -> None:
         slot = self.slot_of.pop(node_id)
-        self._removed.add(slot)
-        self.data.pop(slot, None)
+        self.removed[slot] = True
+        self._living -= 1
+        self.attributes.properties.pop(slot, None)
+        self.vectors.set(slot, None)
 
     def living_ids(self) -> list[Hashable]:
-        return list(self.slot_of if self._removed else self.ids)
+        return list(self.ids if self._living == len(self.ids) else self.slot_of)
 
-    def serial(self, slot: int) -> int:
-        """The number behind a node's vector: its slot in the graph that it was first added to."""
-        inherited = len(self._serials)
-        return self._serials[slot] if slot < inherited else self._first_own_serial + slot - inherited
-
-    def subset(self, slots: list[int]) -> NodeTable:
-        table = NodeTable([self.ids[slot] for slot in slots])
-        table.data = _copied(self.data, slots)
-        table._serials, table._first_own_serial = list(map(self.serial, slots)), self.serial(len(self.ids))
-        return table
+    def living_slots(self, start: int = 0) -> Array:
+        return start + np.flatnonzero(~self.removed[start : len(self.ids)])
 
     def rows(self) -> Array:
         """Each slot's row in the graph's matrices."""
-        alive = np.ones(len(self.ids), np.int32)
-        alive[list(self._removed)] = 0
-        return np.cumsum(alive, dtype=np.int32) - 1
+        return np.cumsum(~self.removed[: len(self.ids)], dtype=np.int32) - 1
+
+    def subset(self, slots: Array) -> NodeTable:
+        table = NodeTable([self.ids[slot] for slot in slots.tolist()])
+        table.attributes, table.vectors = self.attributes.subset(slots), self.vectors.subset(slots, len(self.ids))
+        return table
+
+    def copy(self) -> NodeTable:
+        twin = copy.copy(self)
+        twin.ids, twin.removed = self.ids[:], self.removed.copy()
+        twin.attributes, twin.vectors = self.attributes.copy(), self.vectors.copy()
+        if "slot_of" in vars(self):
+            twin.slot_of = self.slot_of.copy()
+        return twin
 
 
 class EdgeTable:
-    def __init__(self, sources: Any = (), targets: Any = (), weights: Any = ()) -> None:
-        self._storage = np.ones(len(sources), _EDGE)
-        self._storage["source"], self._storage["target"], self._storage["weight"] = sources, targets, weights
-        self._slots = self._living = len(sources)
-        self.data: dict[int, dict[str, Any]] = {}
+    """An edge's key is "e" and its slot, unless it brought another from a file. No key is used twice."""
+
+    def __init__(self, sources: Any = (), targets: Any = (), weights: Any = (), alive: Array | None = None) -> None:
+        """`alive` marks the slots of these edges, if there are gaps between them."""
+        self._living = len(sources)
+        self._slots = self._living if alive is None else len(alive)
+        self._storage = np.zeros(self._slots, _EDGE)
+        for field, values in zip(_EDGE.names or (), (sources, targets, weights, True), strict=True):
+            self._storage[field][slice(None) if alive is None else alive] = values
+        self.attributes = Attributes(np.zeros(self._slots, np.int32))
+        self.foreign_keys: dict[int, str] = {}
+        self._foreign_slots: dict[str, int] = {}
         self._sorted: dict[str, tuple[Array, Array]] = {}
 
     def __len__(self) -> int:
         return self._living
-
-    def __contains__(self, slot: int) -> bool:
-        return 0 <= slot < self._slots and bool(self._storage["alive"][slot])
 
     @property
     def records(self) -> Array:
@@ -88,19 +116,41 @@ class EdgeTable:
     def living_slots(self) -> Array:
         return np.flatnonzero(self.records["alive"])
 
-    def add(self, source: int, target: int, weight: float) -> int:
-        if self._slots == len(self._storage):
-            self._storage = np.concatenate([self._storage, np.zeros(max(16, self._slots // 2), _EDGE)])
-        self._storage[self._slots] = source, target, weight, True
-        self._slots += 1
+    def key(self, slot: int) -> str:
+        return self.foreign_keys.get(slot, f"e{slot}")
+
+    def find(self, key: str) -> int | None:
+        """The slot of the living edge with this key."""
+        slot = self._foreign_slots.get(key)
+        if slot is None and (match := _EDGE_KEY.fullmatch(key)) and int(match[1]) not in self.foreign_keys:
+            slot = int(match[1])
+        return slot if slot is not None and slot < self._slots and self._storage["alive"][slot] else None
+
+    def adopt_keys(self, keys: dict[int, str]) -> None:
+        """Give the edges in these slots keys of their own, before any is added or removed."""
+        self.foreign_keys = {slot: key for slot, key in keys.items() if key != f"e{slot}"}
+        self._foreign_slots = {}
+        for slot, key in self.foreign_keys.items():
+            if key in self._foreign_slots or self.find(key) is not None:
+                raise ValueError(f"two edges have the key {key!r}")
+            self._foreign_slots[key] = slot
+
+    def add(self, source: int, target: int, weight: float, relation: Any, properties: dict[str, Any]) -> int:
+        slot = self._slots
+        while self._foreign_slots and f"e{slot}" in self._foreign_slots:
+            slot += 1
+        self._storage = with_room(self._storage, slot + 1)
+        self._storage[slot] = source, target, weight, True
+        self.attributes.set(slot, relation, properties)
+        self._slots = slot + 1
         self._living += 1
-        return self._slots - 1
+        return slot
 
     def remove(self, slots: Array) -> None:
         self._storage["alive"][slots] = False
         self._living -= len(slots)
         for slot in slots.tolist():
-            self.data.pop(slot, None)
+            self.attributes.properties.pop(slot, None)
 
     def with_end(self, end: str, node: int) -> Array:
         """The living edges whose "source" or "target" is this node, oldest first."""
@@ -113,7 +163,7 @@ class EdgeTable:
         slots = np.concatenate([order[start:stop], len(order) + np.flatnonzero(ends[len(order) :] == node)])
         return np.asarray(slots[self.records["alive"][slots]])
 
-    def between(self, nodes: list[int]) -> EdgeTable:
+    def between(self, nodes: Array) -> EdgeTable:
         """The edges among these ascending node slots, renumbered by position."""
         records = self.records
         slots = np.flatnonzero(records["alive"] & np.isin(records["source"], nodes) & np.isin(records["target"], nodes))
@@ -121,8 +171,13 @@ class EdgeTable:
         table = EdgeTable(
             np.searchsorted(nodes, kept["source"]), np.searchsorted(nodes, kept["target"]), kept["weight"]
         )
-        table.data = _copied(self.data, slots.tolist()) if self.data else {}
+        table.attributes = self.attributes.subset(slots)
         return table
+
+    def copy(self) -> EdgeTable:
+        twin = copy.copy(self)
+        twin._storage, twin.attributes, twin._sorted = self._storage.copy(), self.attributes.copy(), dict(self._sorted)
+        return twin
 
     def matrix(self, rows: Array, n: int) -> sp.csr_array:
         """Of parallel edges the heaviest counts."""
@@ -138,12 +193,3 @@ class EdgeTable:
             firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
             summed.data[np.repeat(has_parallels, lengths)] = np.maximum.reduceat(weights[redone][order], firsts)
         return summed
-
-
-def _copied(data: dict[int, dict[str, Any]], slots: list[int]) -> dict[int, dict[str, Any]]:
-    """The data of these slots, by position, with properties of its own."""
-    return {
-        position: {**data[slot], "properties": dict(data[slot]["properties"])}
-        for position, slot in enumerate(slots)
-        if slot in data
-    }
