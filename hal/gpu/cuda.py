@@ -63,6 +63,7 @@ class CudaRuntime:
         self._device = cupy.cuda.Device(index)
         with self._device:
             self._stream = cupy.cuda.Stream(non_blocking=True)
+        self.multiplies_bits = not runtime.is_hip and int(self._device.compute_capability) >= 80
         self._pool = cupy.cuda.MemoryPool()
         self.gemm: Callable[[Gemm], None] | None = partial(self._call, self._gemm)
 

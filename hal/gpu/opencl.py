@@ -73,6 +73,7 @@ def _argument_type(argument: Any) -> Any:
 
 
 class OpenCLRuntime:
+    multiplies_bits = False
     gemm: Callable[[Gemm], None] | None = None
 
     def __init__(self, device: Any) -> None:

@@ -45,6 +45,7 @@ class Gemm(NamedTuple):
 
 class Runtime(Protocol):
     on_cpu: bool
+    multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
 
     def allocate(self, size: int, zeroed: bool) -> Memory:

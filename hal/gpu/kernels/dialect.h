@@ -16,6 +16,7 @@ typedef ulong u64;
 #define ATOMIC_ADD atomic_add
 #define ATOMIC_CAS atomic_cmpxchg
 #define MUL_HIGH mul_hi
+#define POPCOUNT popcount
 #else
 typedef long long i64;
 typedef unsigned long long u64;
@@ -30,6 +31,7 @@ typedef unsigned long long u64;
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_CAS atomicCAS
 #define MUL_HIGH __umul64hi
+#define POPCOUNT __popc
 #endif
 typedef unsigned int u32;
 
@@ -37,6 +39,17 @@ typedef unsigned int u32;
 #define ARRAY(type, name) GLOBAL type *name, i64 name##_offset, i64 name##_stride
 #define AT(name, row, col) name[name##_offset + (i64)(row) * name##_stride + (col)]
 #define ITEM(name, index) name[name##_offset + (index)]
+
+// Which bits of this word lie within a row of `cols` packed bits.
+FUNCTION u32 within(i64 cols, i64 word) {
+    i64 left = cols - 32 * word;
+    return left >= 32 ? ~0u : left > 0 ? (1u << left) - 1 : 0;
+}
+
+// A word of a row of packed bits, with zeros from the row's end on.
+FUNCTION u32 word_of(GLOBAL const u32 *row, i64 cols, i64 word) {
+    return 32 * word < cols ? row[word] & within(cols, word) : 0;
+}
 
 // The row of a valid CSR matrix that holds this entry.
 FUNCTION int row_of(GLOBAL const int *indptr, int rows, int entry) {
