@@ -61,6 +61,7 @@ class Card(wiring.Component):
         connect(m, registers.queue, queue.host)
         connect(m, command_reader.beats, decoder.beats)
         connect(m, engines.micro_ops, datapath.micro_ops)
+        connect(m, datapath.replies, engines.replies)
         for reader, port in zip(memory_readers, memory.readers, strict=True):
             connect(m, reader, port)
         connect(m, datapath.writer, memory.writer)
@@ -81,6 +82,7 @@ class Card(wiring.Component):
             engines.command.eq(decoder.command),
             engines.run.eq(queue.run),
             engines.has_room.eq(datapath.has_room),
+            engines.settled.eq(datapath.all_stored & memory.quiet),
             datapath.command.eq(decoder.command),
             queue.decoded.eq(decoder.decoded),
             queue.summary.eq(decoder.summary),

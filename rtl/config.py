@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from smgp.hal.formats import WORD_BITS as WORD_BITS
-from smgp.hal.isa import ENGINE_OF, Engine, Op
+from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, Op
 
 _LANES = (2, 4, 8, 16, 32)
 _MAX_MEMORY_BITS = 1024
 _MAX_MEMORY_MIB = 16 * 1024  # word addresses have 32 bits
-OPTIONAL_ENGINES = Engine.SPECTRAL | Engine.DENSE
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Config:
 
     lanes: int = 16
     memory_bits: int = 512
-    engines: int = OPTIONAL_ENGINES
+    engines: int = ALL_ENGINES
     memory_mib: int = 4096
     clock_mhz: int = 100
 
@@ -34,8 +33,8 @@ class Config:
                 f"with {self.lanes} lanes the memory width must be a power of two from {self.vector_bits} "
                 f"to {_MAX_MEMORY_BITS} bits, not {self.memory_bits}"
             )
-        if int(self.engines) & ~int(OPTIONAL_ENGINES):
-            raise ValueError(f"engine mask {self.engines:#x} names engines other than spectral and dense")
+        if int(self.engines) & ~ALL_ENGINES:
+            raise ValueError(f"engine mask {self.engines:#x} has bits that name no engine")
         if not 1 <= self.memory_mib <= _MAX_MEMORY_MIB:
             raise ValueError(f"device memory must be from 1 to {_MAX_MEMORY_MIB} MiB, not {self.memory_mib}")
         if not 1 <= self.clock_mhz <= 1000:

@@ -75,7 +75,7 @@ class Decoder(wiring.Component):
 
         scalars = {
             name: word(Word[name.upper()], COMMAND[name].width)
-            for name in ("options", "shift", "scalar_shift", "seed", "alpha", "beta", "gamma")
+            for name in ("options", "shift", "scalar_shift", "seed", "alpha", "beta", "gamma", "delta")
         }
         operands = Cat(operand(slot) for slot in Slot)
         host_address = Cat(word(Word.HOST_LOW), word(Word.HOST_HIGH))

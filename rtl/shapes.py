@@ -40,6 +40,7 @@ COMMAND = data.StructLayout(
         "alpha": WORD_BITS,
         "beta": WORD_BITS,
         "gamma": WORD_BITS,
+        "delta": WORD_BITS,
         "host_address": 64,
         "operands": data.ArrayLayout(OPERAND, len(Slot)),
     }
@@ -72,6 +73,16 @@ class Keep(Enum):
     FIRST_WORD = 2  # as element `word`
 
 
+class Bits(Enum):
+    """What the bit unit does with `vector ^ factors`, in place of the lanes. Words past `count` become 0."""
+
+    OFF = 0
+    LOWER = 1  # xor in the lower half of each word << `shift`
+    UPPER = 2  # the upper half
+    TRIM = 3  # xor it in, then clear the top `shift` bits of the last word
+    COUNT = 4  # likewise, and the result is the number of ones
+
+
 class Result(Enum):
     """Where the sums go. Anything but NONE ends them, and the next micro-operation starts new ones."""
 
@@ -83,6 +94,7 @@ class Result(Enum):
     ROOT = 5  # sqrt(sum / 4^shift) of lane `word`, stored
     INVERSE_ROOT = 6  # sqrt(8^shift / sum), likewise
     FINISH = 7  # nowhere: the command is over
+    REPLY = 8  # to the engine: the first word of the bits, or their count
 
 
 class Shapes:
@@ -107,6 +119,7 @@ class Shapes:
             "slot": lane,
         }
         outcome = {
+            "bits": Bits,
             "upper": 1,  # multiply the product by 2^32
             "word": lane,
             "resume": 1,  # add entry `partial` to the sums as they end; it must have been spilled with this shift

@@ -6,7 +6,10 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
+from smgp.hal.isa import Engine
 from smgp.rtl.buffers import Inbox
+from smgp.rtl.config import WORD_BITS
+from smgp.rtl.datapath.bits import BitUnit
 from smgp.rtl.datapath.issuer import QUEUED_SOURCES, Issuer
 from smgp.rtl.datapath.lanes import Lanes
 from smgp.rtl.datapath.loader import READS_IN_FLIGHT, Loader
@@ -15,12 +18,13 @@ from smgp.rtl.datapath.root import Root
 from smgp.rtl.datapath.selector import Selector
 from smgp.rtl.datapath.storer import Storer
 from smgp.rtl.pipeline import stage
-from smgp.rtl.shapes import COMMAND, Result, Shapes, Source
+from smgp.rtl.shapes import COMMAND, Bits, Result, Shapes, Source
 
 # An engine may send this many results to FEEDBACK before it takes the first.
 FEEDBACK_DEPTH = 32
 # Room for every queued micro-operation's read, those of the stages around the queue, and one host burst.
 _INBOX_DEPTH = 2 * READS_IN_FLIGHT
+_BIT_ENGINES = Engine.HD | Engine.TOPOLOGY | Engine.REWRITE
 
 
 class Datapath(wiring.Component):
@@ -40,6 +44,8 @@ class Datapath(wiring.Component):
                 "writer": Out(shapes.memory.writer),
                 "from_host": In(stream.Signature(shapes.config.vector_bits, always_ready=True)),
                 "to_host": Out(stream.Signature(shapes.host.beat)),
+                "replies": Out(stream.Signature(WORD_BITS, always_ready=True)),
+                "all_stored": Out(1),
                 "issued": Out(1),
                 "clamped": Out(1),
                 "done": Out(1),
@@ -64,7 +70,6 @@ class Datapath(wiring.Component):
         connect(m, locator.o, loader.i)
         connect(m, loader.o, issuer.i)
         connect(m, issuer.o, selector.i)
-        connect(m, selector.o, lanes.i)
         connect(m, loader.reads, flipped(self.reader.bursts))
         connect(m, flipped(self.reader.beats), lines.i)
         connect(m, flipped(self.from_host), from_host.i)
@@ -73,6 +78,7 @@ class Datapath(wiring.Component):
 
         by_source = {Source.MEMORY: lines, Source.FEEDBACK: feedback, Source.HOST: from_host}
         inboxes = [by_source[source] for source in QUEUED_SOURCES]
+        is_for_lanes = selector.o.payload.outcome.bits == Bits.OFF
         feeds_back = lanes.o.payload.outcome.result == Result.FEEDBACK
         m.d.comb += [
             locator.command.eq(self.command),
@@ -90,14 +96,23 @@ class Datapath(wiring.Component):
             root.i.valid.eq(lanes.radicands.valid),
             root.i.payload.eq(lanes.radicands.payload.radicand),
             self.issued.eq(issuer.o.valid),
+            self.all_stored.eq(issuer.all_stored),
+            lanes.i.valid.eq(selector.o.valid & is_for_lanes),
+            lanes.i.payload.eq(selector.o.payload),
         ]
 
         # The issuer holds other stores back while a root is under way, so the two never meet.
         with m.If(lanes.radicands.valid):
             root_outcome = stage(m, lanes.radicands.payload.outcome)
         as_vector = Cat(root.o.payload.replicate(config.lanes), root_outcome)
-        m.d.sync += storer.i.valid.eq(root.o.valid | lanes.o.valid & ~feeds_back)
-        m.d.comb += storer.i.payload.eq(stage(m, Mux(root.o.valid, as_vector, lanes.o.payload)))
+        stores, result = root.o.valid | lanes.o.valid & ~feeds_back, Mux(root.o.valid, as_vector, lanes.o.payload)
+        if config.engines & _BIT_ENGINES:
+            m.submodules.bits = bits = BitUnit(shapes)
+            connect(m, bits.replies, flipped(self.replies))
+            m.d.comb += [bits.i.valid.eq(selector.o.valid & ~is_for_lanes), bits.i.payload.eq(selector.o.payload)]
+            stores, result = stores | bits.o.valid, Mux(bits.o.valid, bits.o.payload, result)
+        m.d.sync += storer.i.valid.eq(stores)
+        m.d.comb += storer.i.payload.eq(stage(m, result))
 
         finished = Signal()
         m.d.sync += [

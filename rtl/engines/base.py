@@ -4,17 +4,31 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from amaranth import Module
+from amaranth import Module, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from smgp.hal.card.layout import Slot
+from smgp.hal.card.layout import SCALAR_WORDS, Slot
 from smgp.hal.isa import SIGNATURES, Op
+from smgp.rtl.config import WORD_BITS
+from smgp.rtl.pipeline import stage
 from smgp.rtl.shapes import COMMAND, FAULT, Result, Shapes
+
+BIT_INDEX_BITS = (WORD_BITS - 1).bit_length()
+
+
+def packed_size(m: Module, bits: Value) -> tuple[Any, Any]:
+    """The words that hold a row of bits, and how many bits of the last are unused."""
+    words = stage(m, (bits + (WORD_BITS - 1))[BIT_INDEX_BITS:])
+    unused = stage(m, (0 - bits[:BIT_INDEX_BITS])[:BIT_INDEX_BITS])
+    return words, unused
 
 
 class Sequencer(wiring.Component):
-    """An engine's loops. It leaves reset when one of its commands starts, and ends with `finish` or a `fault`."""
+    """An engine's loops. It leaves reset when one of its commands starts, and ends with `finish` or a `fault`.
+
+    By then its operands have held still for five cycles and `runs` for three: time for registers to follow them.
+    """
 
     OPS: ClassVar[tuple[Op, ...]] = ()
 
@@ -34,6 +48,9 @@ class Sequencer(wiring.Component):
 
     def option(self, op: Op, name: str) -> Any:
         return self.command.options[SIGNATURES[op].options.index(name)]
+
+    def scalar(self, op: Op, name: str) -> Any:
+        return self.command[SCALAR_WORDS[list(SIGNATURES[op].scalars).index(name)].name.lower()]
 
     def set(self, m: Module, **fields: Any) -> None:
         """Set fields of the micro-operation on offer."""

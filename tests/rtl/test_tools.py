@@ -76,5 +76,5 @@ def test_bad_options_are_refused(arguments, message):
 
 
 def test_an_engine_that_does_not_exist_is_refused():
-    with pytest.raises(ValueError, match="other than spectral and dense"):
+    with pytest.raises(ValueError, match="name no engine"):
         Config(engines=0x02)

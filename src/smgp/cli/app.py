@@ -115,7 +115,7 @@ app.add_typer(rtl, name="rtl")
 
 Lanes = Annotated[int, typer.Option(help="Multiplier lanes: 2, 4, 8, 16 or 32.")]
 MemoryBits = Annotated[int | None, typer.Option(help="Width of the memory port. [default: 32 for each lane]")]
-Engines = Annotated[str, typer.Option(help="Engines beside the memory instructions, with commas; or none.")]
+Engines = Annotated[str, typer.Option(help="Engines beside the memory instructions, with commas; or all, or none.")]
 ClockMhz = Annotated[int, typer.Option(help="The clock that the card reports, and that synthesis aims for.")]
 
 
@@ -124,7 +124,7 @@ def verilog(
     out: Annotated[Path, typer.Option(help="Where to write the Verilog, a .v file.")] = Path("smgpu.v"),
     lanes: Lanes = 16,
     memory_bits: MemoryBits = None,
-    engines: Engines = "spectral,dense",
+    engines: Engines = "all",
     memory_mib: Annotated[int, typer.Option(help="The size of device memory that the card reports.")] = 4096,
     clock_mhz: ClockMhz = 100,
     json: Json = False,
@@ -142,7 +142,7 @@ def synth(
     target: Annotated[str, typer.Option(help="ecp5 to place and route, or ultrascale to count resources.")] = "ecp5",
     lanes: Lanes = 4,
     memory_bits: MemoryBits = None,
-    engines: Engines = "spectral,dense",
+    engines: Engines = "all",
     clock_mhz: ClockMhz = 100,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Chooses the placement.")] = 1,
     keep: Annotated[Path | None, typer.Option(help="A new folder in which to leave netlists and logs.")] = None,

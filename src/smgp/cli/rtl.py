@@ -11,17 +11,19 @@ from smgp.cli.output import Activity, Report, check_destination, table
 from smgp.files.results import replacing
 from smgp.hal.isa import Engine
 from smgp.rtl import synthesis
-from smgp.rtl.config import OPTIONAL_ENGINES, WORD_BITS, Config
+from smgp.rtl.config import WORD_BITS, Config
 from smgp.rtl.export import TOP, to_verilog
 
-_ENGINES = {str(engine.name).lower(): engine for engine in Engine if engine & OPTIONAL_ENGINES}
+_ENGINES = {str(engine.name).lower(): engine for engine in Engine}
 _TARGETS = ("ecp5", "ultrascale")
 
 
 def configuration(lanes: int, memory_bits: int | None, engines: str, **more: int) -> Config:
     names = set(engines.lower().replace(",", " ").split()) - {"none"}
+    if "all" in names:
+        names = names - {"all"} | _ENGINES.keys()
     if unknown := names - _ENGINES.keys():
-        raise ValueError(f"--engines takes {', '.join(_ENGINES)} or none, not {min(unknown)!r}")
+        raise ValueError(f"--engines takes {', '.join(_ENGINES)}, all or none, not {min(unknown)!r}")
     memory_bits = lanes * WORD_BITS if memory_bits is None else memory_bits
     return Config(lanes, memory_bits, sum(_ENGINES[name] for name in names), **more)
 

@@ -1,0 +1,189 @@
+"""BIND, PERMUTE and BUNDLE."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+
+from smgp.hal.card.layout import Slot
+from smgp.hal.isa import Op
+from smgp.rtl.config import WORD_BITS
+from smgp.rtl.engines.asking import AskingSequencer
+from smgp.rtl.engines.base import Sequencer, packed_size
+from smgp.rtl.pipeline import Loop, Sweep, register, stage
+from smgp.rtl.shapes import SHIFT_BITS, SIZE_BITS, Bits, Result, Source
+
+# The default vector is all ones, which this cancels.
+_NO_TERM = {"bits": Bits.TRIM, "scalar": 1}
+
+
+class BindEngine(Sequencer):
+    """A cycle for each vector of x, and one for each of z."""
+
+    OPS = (Op.BIND,)
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        out = self.operand(Slot.OUT)
+        words, unused = packed_size(m, out.cols)
+        sweep = Sweep(m, out.rows, words, self.lanes)
+        self.set(m, target=Slot.OUT, **sweep.place)
+        term = {"source": Source.MEMORY, "bits": Bits.TRIM, "shift": Mux(sweep.strips.last, unused, 0)}
+
+        with m.FSM():
+            with m.State("start"):
+                sweep.restart()
+                m.next = "x"
+            with m.State("x"), self.offer(m, operand=Slot.X, **term):
+                m.next = "z"
+            with m.State("z"), self.offer(m, operand=Slot.Z, result=Result.STORE, **term):
+                sweep.advance()
+                m.next = "x"
+                with m.If(sweep.last):
+                    m.next = "finish"
+            with m.State("finish"):
+                self.finish(m)
+        return m
+
+
+class PermuteEngine(Sequencer):
+    """Each word of `out` joins two neighbours in x: four cycles for each vector, and more where it straddles lines.
+
+    `out` has three parts. The head comes from the end of x, and the rest from its start. Between them one word,
+    the seam, has the last bits of x below its first.
+    """
+
+    OPS = (Op.PERMUTE,)
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        out, amount = self.operand(Slot.OUT), self.scalar(Op.PERMUTE, "amount")
+        words, unused = packed_size(m, out.cols)
+        seam, rest_shift = amount[len(unused) : SIZE_BITS], amount[: len(unused)]
+        # The end of x moves by its unused bits too, which may come to a word more.
+        head_move = stage(m, rest_shift + unused)
+        head_shift, crosses = head_move[:-1], head_move[-1]
+        last_word = stage(m, (words - 1)[: len(words)])
+        rest_words = stage(m, (last_word - seam)[: len(words)])
+
+        low, high, target, length = (register(len(words)) for _ in range(4))
+        shift = register(len(unused))
+        trim = register(len(unused))
+        part = Signal(3, init=1)
+        is_head, is_seam, is_rest = part
+        sweep = Sweep(m, out.rows, length, self.lanes)
+        trimmed = Mux(sweep.strips.last, trim, 0)
+        self.set(m, operand=Slot.X, target=Slot.OUT, row=sweep.rows.index, count=sweep.strips.size)
+
+        def plan(*values: Any) -> None:
+            settings = low, high, target, length, shift, trim
+            m.d.sync += [setting.eq(value) for setting, value in zip(settings, values, strict=True)]
+
+        with m.FSM():
+            with m.State("plan"):
+                with m.If(is_head):
+                    plan(rest_words - crosses, rest_words + ~crosses, 0, seam, head_shift, 0)
+                with m.Elif(is_seam):
+                    plan(last_word - crosses, last_word, seam, 1, head_shift, Mux(rest_words.any(), 0, unused))
+                with m.Else():
+                    plan(0, 1, seam + 1, rest_words, rest_shift, unused)
+                m.next = "start"
+            with m.State("start"):
+                sweep.restart()
+                m.next = "low"
+            with m.State("low"), self.offer(m, source=Source.MEMORY, column=low, bits=Bits.UPPER, shift=shift):
+                m.next = "high"
+            with m.State("high"), self.offer(m, source=Source.MEMORY, column=high, bits=Bits.LOWER, shift=shift):
+                m.next = "store"
+                with m.If(is_seam):
+                    m.next = "cut"
+            with m.State("cut"), self.offer(m, shift=(WORD_BITS - rest_shift)[:SHIFT_BITS], **_NO_TERM):
+                m.next = "first"
+            with m.State("first"), self.offer(m, source=Source.MEMORY, bits=Bits.LOWER, shift=rest_shift):
+                m.next = "store"
+            with m.State("store"), self.offer(m, column=target, shift=trimmed, result=Result.STORE, **_NO_TERM):
+                m.next = "advance"
+            with m.State("advance"):
+                sweep.advance()
+                with m.If(sweep.rows.last):
+                    m.d.sync += [column.eq(column + self.lanes) for column in (low, high, target)]
+                with m.If(~sweep.last):
+                    m.next = "low"
+                with m.Elif(is_rest):
+                    m.next = "finish"
+                with m.Else():
+                    m.d.sync += part.eq(part << 1)
+                    m.next = "plan"
+            with m.State("finish"):
+                self.finish(m)
+        return m
+
+
+class BundleEngine(AskingSequencer):
+    """Goes down x a column of words at a time, with a counter for each bit: a word a cycle."""
+
+    OPS = (Op.BUNDLE,)
+
+    def elaborate(self, platform: None) -> Module:
+        m = self.new_module()
+        x = self.operand(Slot.X)
+        words, unused = packed_size(m, x.cols)
+        has_rows = stage(m, x.rows.any())
+        columns, rows = Loop(m, words), Loop(m, x.rows)
+        # By how many the ones are ahead of what they need.
+        leads = register(WORD_BITS * WORD_BITS)
+        each_lead = [leads.word_select(bit, WORD_BITS) for bit in range(WORD_BITS)]
+
+        with m.FSM():
+            with m.State("start"):
+                columns.restart()
+                rows.restart()
+                m.next = "tie"
+            with m.State("tie"), self.reply(m) as word:
+                m.d.sync += leads.eq(Cat((~bit).replicate(WORD_BITS) for bit in word))
+                m.next = "store"
+                with m.If(has_rows):
+                    m.next = "vote"
+            with m.State("vote"), self.reply(m) as word:
+                votes = (Cat(1, (~bit).replicate(WORD_BITS - 1)) for bit in word)
+                m.d.sync += leads.eq(
+                    Cat((lead + vote)[:WORD_BITS] for lead, vote in zip(each_lead, votes, strict=True))
+                )
+                rows.advance()
+                with m.If(rows.last):
+                    m.next = "store"
+            with m.State("store"):
+                with self.store(m, ~Cat(lead[-1] for lead in each_lead), target=Slot.OUT, column=columns.index):
+                    columns.advance()
+                    m.next = "tie"
+                    with m.If(columns.last):
+                        m.next = "finish"
+            with m.State("finish"):
+                self.finish(m)
+        self._ask_for_votes(m, Sweep(m, x.rows, words, 1), unused, has_rows)
+        return m
+
+    def _ask_for_votes(self, m: Module, sweep: Sweep, unused: Any, has_rows: Any) -> None:
+        place = {"column": sweep.strips.index, "shift": Mux(sweep.strips.last, unused, 0)}
+
+        def advance() -> None:
+            sweep.advance()
+            with m.If(sweep.last):
+                m.next = "done"
+            with m.Elif(sweep.rows.last):
+                m.next = "tie"
+
+        with self.ahead(m), m.FSM(name="asker"):
+            with m.State("start"):
+                sweep.restart()
+                m.next = "tie"
+            with m.State("tie"), self.ask(m, operand=Slot.TIES, **place):
+                with m.If(has_rows):
+                    m.next = "vote"
+                with m.Else():
+                    advance()
+            with m.State("vote"), self.ask(m, operand=Slot.X, row=sweep.rows.index, **place):
+                advance()
+            with m.State("done"):
+                pass

@@ -1,0 +1,79 @@
+"""Engines whose course depends on the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, connect, flipped
+
+from smgp.rtl.buffers import Fifo, fired
+from smgp.rtl.config import WORD_BITS
+from smgp.rtl.engines.base import Sequencer
+from smgp.rtl.pipeline import Tally
+from smgp.rtl.shapes import Bits, Result, Shapes, Source
+
+# More than the cycles that a reply takes, so that an engine can ask in each of them.
+_OPEN_QUESTIONS = 128
+_COUNTING_LATENCY = 3
+
+
+class AskingSequencer(Sequencer):
+    """Asks the datapath for words, and takes the replies in order.
+
+    Its main state machine takes replies and stores results. Another, under `ahead`, asks in the cycles
+    that are left. Every reply has a place waiting for it, so questions never hold up a store.
+    """
+
+    def __init__(self, shapes: Shapes) -> None:
+        replies = stream.Signature(WORD_BITS, always_ready=True)
+        # `settled`: every store that has been issued is in memory.
+        super().__init__(shapes, replies=In(replies), settled=In(1))
+        self._queue = Fifo(WORD_BITS, _OPEN_QUESTIONS, slack=0)
+        self._may_ask = Signal(name="may_ask")
+        self._has_asked = Signal(name="has_asked")
+        self._is_storing = Signal(name="is_storing")
+
+    def new_module(self) -> Module:
+        m = Module()
+        m.submodules.queue = self._queue
+        connect(m, flipped(self.replies), self._queue.i)
+        was_answered = Signal()
+        waiting = Tally(m, _OPEN_QUESTIONS, self._has_asked, was_answered)
+        m.d.sync += [
+            self._has_asked.eq(0),
+            was_answered.eq(fired(self._queue.o)),
+            self._may_ask.eq(waiting.count < _OPEN_QUESTIONS - _COUNTING_LATENCY),
+        ]
+        return m
+
+    def ahead(self, m: Module) -> Any:
+        return m.If(~self._is_storing)
+
+    @contextmanager
+    def ask(self, m: Module, **fields: Any) -> Iterator[None]:
+        """By default, for one word of memory."""
+        defaults = {"source": Source.MEMORY, "count": 1, "bits": Bits.TRIM, "result": Result.REPLY}
+        with self.offer(m, self._may_ask, **defaults | fields):
+            m.d.sync += self._has_asked.eq(1)
+            yield
+
+    @contextmanager
+    def reply(self, m: Module) -> Iterator[Any]:
+        m.d.comb += self._queue.o.ready.eq(1)
+        with m.If(self._queue.o.valid):
+            yield self._queue.o.payload
+
+    def interject(self, m: Module, **fields: Any) -> Any:
+        """`offer`, ahead of any question."""
+        m.d.comb += self._is_storing.eq(1)
+        return self.offer(m, **fields)
+
+    def store(self, m: Module, word: Any, **place: Any) -> Any:
+        return self.interject(m, scalar=word, count=1, result=Result.STORE, **place)
+
+    def finish(self, m: Module) -> None:
+        self.interject(m, result=Result.FINISH, count=1)
