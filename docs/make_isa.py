@@ -13,13 +13,22 @@ descriptor. [The HAL page](hal.md) shows how to issue one, and [the numbers page
 
 ARRAYS = """\
 An array is a row-major view: buffer, offset, rows, columns, stride and format. Equal letters below are equal
-sizes, and a size may be 0. `indptr` and `indices` are in the `index` format; all other arrays share the format
-of `out`. An output may not overlap another operand, except that an operand marked * may be exactly `out`. An
-operand in brackets may be left out.
+sizes, and a size may be 0 unless limits are given. An array has the format of `out` unless another is named, and
+`out` any numeric format unless one is named. An output may not overlap another operand, except that an operand
+marked * may be exactly `out`. An operand in brackets may be left out, and then so is its term or condition.
+No instruction keeps state for the next.
 
-Each instruction is one pass that an engine can stream: sparse ones walk the rows in order and gather from `x`,
-and none keeps state for the next. An `indptr` that does not rise from 0 to e, or a column index outside the
-matrix, is a fault; the outputs are then undefined, and nothing else is written.
+**Sparse matrices.** An `indptr` that does not rise from 0 to e, or a column index outside the matrix, is a fault;
+the outputs are then undefined, and nothing else is written.
+
+**Bits.** Columns and stride count bits, lowest first, and each row starts on a word. In a row's last word, bits
+past the last column are ignored when read and written as 0.
+
+**Matches.** `extend` and `filter` write their results to the first rows of `out`, and leave the rest. `progress`
+receives the number written, the number of rows of x finished, and the entries of the next row passed over.
+Fewer than m finished means that `out` is full: run again on the rest of x, for `extend` with the third number as
+`start`. They check what they follow: an anchor node outside the matrix, or pointers to its row that are out of
+order or past e, are a fault. A device may also find these in rows that it does not reach.
 """
 
 
@@ -27,8 +36,10 @@ def table(header: list[str], rows: list[list[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
-def operand_text(operand: isa.Operand) -> str:
+def operand_text(operand: isa.Operand, signature: isa.Signature) -> str:
     text = f"`{operand.name}`{'*' * operand.may_be_out} {operand.rows} x {operand.cols}"
+    if operand.format or (operand.name == "out" and not signature.takes_numbers):
+        text += f" {operand.format or signature.formats[0]}"
     return f"[{text}]" if operand.optional else text
 
 
@@ -43,9 +54,13 @@ def parameters(signature: isa.Signature) -> list[str]:
 
 def section(op: isa.Op, signature: isa.Signature) -> str:
     facts = {
-        "Reads": [operand_text(operand) for operand in signature.operands if not operand.written],
-        "Writes": [operand_text(operand) for operand in signature.operands if operand.written],
+        "Reads": [operand_text(operand, signature) for operand in signature.operands if not operand.written],
+        "Writes": [operand_text(operand, signature) for operand in signature.operands if operand.written],
         "Parameters": parameters(signature),
+        "Limits": [
+            *(f"{letter} from {sizes[0]} to {sizes[-1]:,}" for letter, sizes in signature.sizes.items()),
+            *(f"`{name}` below {letter}" for name, letter in signature.below.items()),
+        ],
     }
     lines = "".join(f"- {name}: {', '.join(items)}\n" for name, items in facts.items() if items)
     meaning = signature.meaning.replace("*", "\\*")

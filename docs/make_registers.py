@@ -46,12 +46,12 @@ COMMANDS = f"""\
 
 A command has {layout.COMMAND_WORDS} words, with the instruction's descriptor in place.
 Words not listed are reserved and must be 0.
-The card trusts shapes, addresses and shifts, which the host must check; it does not trust `indptr` and `indices`.
+The card trusts shapes, addresses, shifts and scalars, which the host must check; it does not trust what memory holds.
 """
 
 OPERANDS = f"""\
 An operand's words are {", ".join(f"`{name}`" for name in layout.OPERAND_WORDS)}.
-The address counts 32-bit words of device memory, and an absent operand is all zeros.
+Address and stride count 32-bit words of device memory, also for `bits`, and an absent operand is all zeros.
 The formats are {", ".join(f"{code} `{format}`" for format, code in layout.FORMAT_CODES.items())}.
 """
 

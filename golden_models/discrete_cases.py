@@ -43,7 +43,7 @@ _MATCHINGS = (
 )
 
 
-def _case(op: Op, rng: Generator, sizes: dict[str, int], *scalars: int, **given: Array | None) -> Case:
+def random_case(op: Op, rng: Generator, sizes: dict[str, int], *scalars: int, **given: Array | None) -> Case:
     """Operands that are not given are random words."""
     signature = SIGNATURES[op]
     case = Case(op, signature.formats[0], {}, tuple(map(int, scalars)), padded=bool(rng.integers(2)))
@@ -63,50 +63,50 @@ def _case(op: Op, rng: Generator, sizes: dict[str, int], *scalars: int, **given:
 
 def _bind_cases(op: Op, rng: Generator) -> Iterator[Case]:
     for number, d in enumerate(_DIMENSIONS):
-        case = _case(op, rng, {"n": (2, 1, 19, 3, 0)[number % 5], "d": d})
+        case = random_case(op, rng, {"n": (2, 1, 19, 3, 0)[number % 5], "d": d})
         case.in_place = (None, "x", "z")[number % 3]
         yield case
 
 
 def _permute_cases(op: Op, rng: Generator) -> Iterator[Case]:
-    yield _case(op, rng, {"n": 0, "d": 40}, 3)
+    yield random_case(op, rng, {"n": 0, "d": 40}, 3)
     for d in _DIMENSIONS:
         for amount in sorted({amount % d for amount in (0, 1, 32, -1, -32, *rng.integers(d, size=3))}):
-            yield _case(op, rng, {"n": int(rng.integers(1, 4)), "d": d}, amount)
+            yield random_case(op, rng, {"n": int(rng.integers(1, 4)), "d": d}, amount)
 
 
 def _bundle_cases(op: Op, rng: Generator) -> Iterator[Case]:
     for number, d in enumerate(_DIMENSIONS):
-        yield _case(op, rng, {"n": (2, 1, 5, 4, 0, 20, 33)[number % 7], "d": d})
-    yield _case(op, rng, {"n": 2100, "d": 70})
-    yield _case(op, rng, {"n": 300, "d": 33}, x=np.full((300, 2), 0xFFFF0001))
+        yield random_case(op, rng, {"n": (2, 1, 5, 4, 0, 20, 33)[number % 7], "d": d})
+    yield random_case(op, rng, {"n": 2100, "d": 70})
+    yield random_case(op, rng, {"n": 300, "d": 33}, x=np.full((300, 2), 0xFFFF0001))
 
 
 def _search_cases(op: Op, rng: Generator) -> Iterator[Case]:
     for q, n, d, k in _SEARCHES:
         sizes = {"q": q, "n": n, "d": d, "k": k}
-        yield _case(op, rng, sizes, skip=None)
+        yield random_case(op, rng, sizes, skip=None)
         if op is Op.SEARCH:
-            yield _case(op, rng, sizes)
+            yield random_case(op, rng, sizes)
     # Each row is nearer than the one before, from as far as can be to the query itself.
     nearing = np.array([2**32 - 1 >> shift for shift in range(33)])
-    yield _case(op, rng, {"q": 1, "n": 33, "d": 32, "k": 9}, queries=np.zeros(1), memory=nearing, skip=None)
+    yield random_case(op, rng, {"q": 1, "n": 33, "d": 32, "k": 9}, queries=np.zeros(1), memory=nearing, skip=None)
 
 
 def _distances_cases(op: Op, rng: Generator) -> Iterator[Case]:
     for n, d in ((1, 1), (2, 33), (17, 5), (16, 512), (5, 10_000), (33, 545), (150, 64), (0, 7)):
-        yield _case(op, rng, {"n": n, "d": d})
+        yield random_case(op, rng, {"n": n, "d": d})
 
 
 def _tree_cases(op: Op, rng: Generator) -> Iterator[Case]:
     for n in (0, 1, 2, 3, 9, 17, 40):
         tying = rng.integers(3, size=(n, n))
-        yield _case(op, rng, {"n": n}, x=np.minimum(tying, tying.T))
-        yield _case(op, rng, {"n": n}, x=rng.choice([WORD_MIN, -1, 0, WORD_MAX, WORD_MAX], (n, n)))
-        yield _case(op, rng, {"n": n})
-    yield _case(op, rng, {"n": 5}, x=np.full((5, 5), WORD_MAX))
+        yield random_case(op, rng, {"n": n}, x=np.minimum(tying, tying.T))
+        yield random_case(op, rng, {"n": n}, x=rng.choice([WORD_MIN, -1, 0, WORD_MAX, WORD_MAX], (n, n)))
+        yield random_case(op, rng, {"n": n})
+    yield random_case(op, rng, {"n": 5}, x=np.full((5, 5), WORD_MAX))
     points = rng.integers(40, size=(270, 2))
-    yield _case(op, rng, {"n": len(points)}, x=np.abs(points[:, None] - points).sum(axis=2))
+    yield random_case(op, rng, {"n": len(points)}, x=np.abs(points[:, None] - points).sum(axis=2))
 
 
 def _matching_cases(op: Op, rng: Generator) -> Iterator[Case]:
@@ -115,7 +115,7 @@ def _matching_cases(op: Op, rng: Generator) -> Iterator[Case]:
         for has_relations, has_labels in ((False, False), (True, True), rng.permutation([False, True])):
             anchor, other = rng.integers(p, size=2)
             relation, label, start = rng.integers((2, 2, 5))
-            yield _case(
+            yield random_case(
                 op,
                 rng,
                 {"n": n, "e": e, "m": m, "p": p, "c": c},

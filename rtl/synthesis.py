@@ -17,7 +17,7 @@ _SHOWN_LINES = 10
 # Without their initial values, which the reset makes needless, Yosys recodes state machines as one-hot.
 # Its usual wire delay of 300 ps is far too little for a design of this size, and gives deep logic.
 _ECP5_SCRIPT = (
-    "proc; setattr -unset init w:fsm_state; "
+    "proc; setattr -unset init w:*fsm_state; "
     "synth_ecp5 -run :map_luts; abc9 -W 1000; synth_ecp5 -run map_cells: -json netlist.json"
 )
 _ECP5_NAMES = {"luts": "TRELLIS_COMB", "flip_flops": "TRELLIS_FF", "multipliers": "MULT18X18D", "block_rams": "DP16KD"}

@@ -9,7 +9,7 @@ from smgp.hal.card.ioctls import ioctl
 from smgp.hal.card.layout import Kind, Slot, Word
 
 NEVER = 2**64 - 1
-Q8_24, Q16_16, INDEX = 1, 2, 3
+Q8_24, Q16_16, INDEX, BITS = 1, 2, 3, 4
 HALT = 0x7000_0000
 
 

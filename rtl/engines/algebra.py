@@ -174,7 +174,7 @@ class BundleEngine(AskingSequencer):
             with m.Elif(sweep.rows.last):
                 m.next = "tie"
 
-        with self.ahead(m), m.FSM(name="asker"):
+        with self.ahead(m), m.FSM(name="asker_fsm"):
             with m.State("start"):
                 sweep.restart()
                 m.next = "tie"

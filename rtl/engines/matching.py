@@ -200,7 +200,7 @@ class MatchEngine(AskingSequencer):
             source = Mux(self.operand(slot).present, Source.MEMORY, Source.ONES)
             return self.ask(m, source=source, operand=slot, column=entry, scalar=self.scalar(Op.EXTEND, name))
 
-        with self.ahead(m), m.FSM(name="asker"):
+        with self.ahead(m), m.FSM(name="asker_fsm"):
             with m.State("idle"):
                 entries.restart()
                 columns.restart()

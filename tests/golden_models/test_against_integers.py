@@ -16,6 +16,7 @@ from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import run_case
 from smgp.golden_models.memory import uniform_numbers
 from smgp.hal import Format, Op
+from smgp.hal.isa import SIGNATURES
 
 LOW, HIGH = -(2**31), 2**31 - 1
 
@@ -96,7 +97,7 @@ class Reference:
 
 
 @pytest.mark.parametrize("format", [Format.Q8_24, Format.Q16_16])
-@pytest.mark.parametrize("op", COMPUTING_OPS, ids=lambda op: op.label)
+@pytest.mark.parametrize("op", [op for op in COMPUTING_OPS if SIGNATURES[op].takes_numbers], ids=lambda op: op.label)
 def test_fixed_point_is_exact(op, format):
     ties = clamps = 0
     for case in cases_for(op, format):

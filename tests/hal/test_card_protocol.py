@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from smgp.hal import DeviceMemoryError, Format, Op
 from smgp.hal.card.commands import execute_command, transfer_command
 from smgp.hal.card.heap import Heap
-from smgp.hal.card.layout import Counter, Fault, Kind, Register
+from smgp.hal.card.layout import Counter, Fault, Kind, Register, Slot
 from smgp.hal.descriptors import describe
 from smgp.hal.isa import Instruction, View
 
@@ -36,6 +36,31 @@ def test_a_sparse_step_command():
         **{0: 0x534D0001, 2: 0x20000000, 4: 16, 5: 16, 7: 0x10000, 8: 0xFFFF0000, 9: 0x20000},
         **{16: 1, 21: 3, 22: 2, 27: 3, 28: 3, 33: 2, 34: 4, 39: 2, 40: 5, 45: 2, 52: 6, 57: 2, 58: 7, 63: 2},
     }
+
+
+def test_a_search_command():
+    bits = {"queries": (1, 70, 70), "memory": (40, 70, 128), "skip": (1, 40, 40)}
+    views = {name: View(n + 1, 0, *shape, Format.BITS) for n, (name, shape) in enumerate(bits.items())}
+    views |= {name: View(n + 4, 0, 1, 5, 5, Format.INDEX) for n, name in enumerate(("distances", "out"))}
+    assert nonzero(execute_command(Instruction(3, 4), describe(Op.SEARCH, **views), int)) == {
+        **{0: 0x534D0001, 2: 0x34000000},
+        **{28: 3, 30: 1, 31: 40, 32: 2, 33: 4},
+        **{40: 1, 42: 1, 43: 70, 44: 3, 45: 4},
+        **{46: 2, 48: 40, 49: 70, 50: 4, 51: 4},
+        **{52: 4, 54: 1, 55: 5, 56: 5, 57: 3},
+        **{58: 5, 60: 1, 61: 5, 62: 5, 63: 3},
+    }
+
+
+def test_an_extend_command():
+    names = "indptr", "indices", "relations", "labels", "x", "progress", "out"
+    views = {name: View(n + 1, 0, 0, 0, 0, Format.INDEX) for n, name in enumerate(names)}
+    descriptor = describe(Op.EXTEND, **views, anchor=11, relation=12, label=13, start=14)
+    assert nonzero(execute_command(Instruction(5), descriptor, int)) == {
+        **{0: 0x534D0001, 2: 0x50000000, 7: 11, 8: 12, 9: 13, 12: 14},
+        **{16: 1, 21: 3, 22: 2, 27: 3, 28: 3, 33: 3, 34: 4, 39: 3, 40: 5, 45: 3, 52: 6, 57: 3, 58: 7, 63: 3},
+    }
+    assert Slot.TIES is Slot.PARENTS is Slot.Z
 
 
 def test_transfer_commands():

@@ -20,6 +20,23 @@ def floats(handle):
     return view(handle, format=Format.FLOAT32)
 
 
+def bits(handle, rows=2, cols=40, stride=64, offset=0):
+    return View(handle, offset, rows, cols, stride, Format.BITS)
+
+
+def indices(handle, rows, cols, offset=0):
+    return view(handle, rows, cols, Format.INDEX, offset)
+
+
+def search(k):
+    return {"queries": bits(1), "memory": bits(1), "distances": indices(2, 2, k), "out": indices(3, 2, k)}
+
+
+def filtering(p=2, progress=3):
+    pattern = {"indptr": indices(1, 1, 3), "indices": indices(1, 1, 4)}
+    return pattern | {"x": indices(1, 2, p), "progress": indices(2, 1, progress), "out": indices(3, 2, p)}
+
+
 @pytest.mark.parametrize(
     ("op", "arguments", "message"),
     [
@@ -43,6 +60,19 @@ def floats(handle):
         (Op.FILL, {"out": view(9)}, "never allocated"),
         (Op.FILL, {"out": view(1), "seed": 1}, "seed is 1"),
         (Op.DEGREE_SCALE, {"indptr": view(1, 1), "weights": view(2, 1), "out": view(3, 1, 3)}, "not index"),
+        (Op.PERMUTE, {"x": bits(1), "out": bits(2), "amount": 40}, "amount is 40, not an int from 0 to 39"),
+        (Op.PERMUTE, {"x": bits(1), "out": bits(2), "amount": -1}, "amount is -1"),
+        (Op.PERMUTE, {"x": bits(1), "out": bits(1, offset=3)}, "out overlaps x"),
+        (Op.PERMUTE, {"x": bits(1), "out": bits(2, offset=997)}, "ends at word 1001"),
+        (Op.PERMUTE, {"x": bits(1, stride=40), "out": bits(2)}, "pad the rows to a multiple of 32 bits"),
+        (Op.PERMUTE, {"x": bits(1, cols=0), "out": bits(2, cols=0)}, "the size d is 0, not from 1"),
+        (Op.PERMUTE, {"x": indices(1, 2, 40), "out": bits(2)}, "x is index, not bits"),
+        (Op.SEARCH, search(257), "the size k is 257, not from 0 to 256"),
+        (Op.FILTER, filtering() | {"other": 2}, "other is 2"),
+        (Op.FILTER, filtering() | {"relation": 2**31}, "relation is 2147483648"),
+        (Op.FILTER, filtering(p=65), "the size p is 65"),
+        (Op.FILTER, filtering(progress=2), "progress must be 1 x 3"),
+        (Op.FILTER, filtering() | {"indptr": indices(1, 1, 0)}, r"indptr must be 1 x n\+1"),
         (Op.NOP, {}, "takes no descriptor"),
     ],
 )
@@ -90,3 +120,13 @@ def test_no_overlap_goes_unnoticed(rows, cols, x_offset, out_offset, x_gap, out_
         assert out.offset < x.offset + x.span
     else:
         assert not x_words & out_words
+
+
+def test_parts_of_a_view_of_bits():
+    whole = bits(1, rows=3, cols=100, stride=128, offset=5)
+    assert whole.columns(64, 90) == bits(1, 3, 26, 128, offset=7)
+    assert whole.between_rows(1, 3) == bits(1, 2, 100, 128, offset=9)
+    with pytest.raises(ValueError, match="multiple of 32"):
+        whole.columns(8, 90)
+    with pytest.raises(ValueError, match="outside a view of 3 rows"):
+        whole.between_rows(2, 4)

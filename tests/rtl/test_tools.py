@@ -63,7 +63,7 @@ def test_a_tool_that_fails_or_is_missing_is_named(monkeypatch, tmp_path):
     [
         ("verilog --lanes 3", "lanes, not 3"),
         ("verilog --memory-bits 768", "power of two"),
-        ("verilog --engines hd", "not 'hd'"),
+        ("verilog --engines fft", "not 'fft'"),
         ("verilog --memory-mib 20000", "from 1 to 16384 MiB"),
         ("verilog --clock-mhz 0", "from 1 to 1000 MHz"),
         ("verilog --out card.txt", r"\.v file"),
@@ -77,4 +77,4 @@ def test_bad_options_are_refused(arguments, message):
 
 def test_an_engine_that_does_not_exist_is_refused():
     with pytest.raises(ValueError, match="name no engine"):
-        Config(engines=0x02)
+        Config(engines=0x20)

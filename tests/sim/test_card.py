@@ -96,7 +96,7 @@ def send(card, words):
 def test_identity_and_scratch(card):
     link = card._link
     read = [link.read_register(r) for r in (Register.IDENTITY, Register.LANES, Register.MEMORY_BITS, Register.ENGINES)]
-    assert read == [0x534D4750, 16, 512, Engine.SPECTRAL | Engine.DENSE]
+    assert read == [0x534D4750, 16, 512, sum(Engine)]
     link.write_register(Register.SCRATCH, 0xDEADBEEF)
     for elsewhere in (Register.IDENTITY, 0x108, 0xFFFC):
         link.write_register(elsewhere, 1)

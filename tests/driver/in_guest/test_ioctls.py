@@ -7,13 +7,14 @@ import select
 
 import numpy as np
 import pytest
-from ioctl_client import HALT, INDEX, NEVER, Q8_24, Q16_16, command, fill, matrix, soon
+from ioctl_client import BITS, HALT, INDEX, NEVER, Q8_24, Q16_16, command, fill, matrix, soon
 
 from smgp.hal.card import abi
 from smgp.hal.card.ioctls import ffi, request_number
 from smgp.hal.card.layout import Kind
 
 MATMUL, COPY, CONVERT, AXPBY, DEGREES = 0x8000_0000, 0x6000_0000, 0x6200_0000, 0x8100_0000, 0x1000_0000
+PERMUTE, SEARCH, EXTEND = 0x3100_0000, 0x3400_0000, 0x5000_0000
 HANDLE = 6  # the first after the regions
 
 
@@ -125,6 +126,45 @@ def test_bad_commands(client):
         assert refusal(client.submit, fill(HANDLE, 100, 9), words) == expected, words
         assert refusal(client.call, "DESCRIBE", command=words.ctypes.data) == expected, words
     assert not client.download(HANDLE, 100).any()
+
+
+def test_bad_commands_on_bits_and_indices(client):
+    assert client.alloc(1000) == HANDLE
+
+    def bits(rows=2, cols=40, stride=2, offset=0):
+        return offset, HANDLE, rows, cols, stride, BITS
+
+    def indices(rows, cols, offset=0):
+        return matrix(HANDLE, rows, cols, offset, INDEX)
+
+    def search(k=256, **changes):
+        valid = {"queries": bits(1), "memory": bits(), "skip": bits(1, 2), "distances": indices(1, k, 100)}
+        return command(SEARCH, **valid | changes, out=indices(1, k, 500))
+
+    def extend(p=64, **changes):
+        valid = {"indptr": indices(1, 2), "indices": indices(1, 0), "x": indices(1, p), "progress": indices(1, 3, 900)}
+        return command(EXTEND, **valid | {"out": indices(2, p + 1, 700), "alpha": 63, "delta": 2**31 - 1} | changes)
+
+    client.wait(client.submit(command(PERMUTE, x=bits(), out=bits(offset=996), alpha=39), extend(), search()))
+    for words, expected in [
+        (command(PERMUTE, x=bits(), out=bits(offset=997)), "ERANGE"),
+        (command(PERMUTE, x=bits(), out=bits(offset=996), alpha=40), "EINVAL"),
+        (command(PERMUTE, x=bits(stride=1), out=bits(offset=996)), "EINVAL"),
+        (command(PERMUTE, x=bits(), out=indices(2, 40)), "EINVAL"),
+        (command(PERMUTE, x=bits(0, 2**31 - 1, 2**26), out=bits(0, 2**31 - 1, 2**26)), "EINVAL"),
+        (search(queries=bits(1, 0), memory=bits(cols=0)), "EINVAL"),
+        (search(k=257), "EINVAL"),
+        (search(skip=bits(1, 3)), "EINVAL"),
+        (search(skip=indices(1, 2)), "EINVAL"),
+        (search(delta=1), "EINVAL"),
+        (extend(p=65), "EINVAL"),
+        (extend(alpha=64), "EINVAL"),
+        (extend(delta=2**31), "EINVAL"),
+        (extend(progress=indices(1, 2, 900)), "EINVAL"),
+        (extend(out=indices(2, 64, 700)), "EINVAL"),
+        (extend(labels=indices(1, 1)), "EINVAL"),
+    ]:
+        assert refusal(client.submit, words) == expected, words
 
 
 def test_unknown_requests_and_bad_pointers(client):
