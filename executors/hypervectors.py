@@ -87,6 +87,12 @@ class PackedMemory:
             self._mirror = mirror
         return rows, distances
 
+    def close(self) -> None:
+        """Free the device's copy now. Otherwise that is done after this object is collected."""
+        if self._mirror is not None:
+            self._mirror.close()
+            self._mirror = None
+
     def _check(self, words: Array) -> None:
         if words.dtype != np.uint32 or words.shape[1:] != self._storage.shape[1:]:
             width = self._storage.shape[1]
@@ -94,7 +100,7 @@ class PackedMemory:
 
 
 class _Mirror:
-    """The device's copy of a memory. Its buffers last until it is collected."""
+    """The device's copy of a memory. Its buffers last until it is closed or collected."""
 
     def __init__(self, device: Offload, dim: int) -> None:
         self.stale: set[int] = set()
@@ -140,6 +146,9 @@ class _Mirror:
         out = self._buffer("results", len(queries), self._rows.rows, Format.INDEX)
         self._device.run(Op.HAMMING, queries=self._upload("queries", queries, self._dim), memory=self._rows, out=out)
         return self._device.download(out)
+
+    def close(self) -> None:
+        self._device.close()
 
     def _upload(self, name: str, words: Array, cols: int) -> View:
         view = self._buffer(name, len(words), cols, Format.BITS)
