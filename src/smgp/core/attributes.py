@@ -82,7 +82,7 @@ def among(by_slot: dict[int, Value], slots: Array) -> Iterator[tuple[int, Value]
     return zip(positions.tolist(), map(by_slot.__getitem__, slots[positions].tolist()), strict=True)
 
 
-def _spelling(name: Any) -> Hashable:
+def _spelling(name: Any) -> object:
     """Tells 1 from 1.0 and True, so that each slot gets back the name that it was given."""
     return name if type(name) is str else (_hashable(name), type(name), repr(name))
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import math
+import operator
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,13 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from smgp.core.hyperdim import HyperdimensionalMemory
-from smgp.core.tables import EdgeTable, NodeTable
+from smgp.core.node_search import NodeSearch
+from smgp.core.saved.files import is_saved, read_saved
+from smgp.core.tables import EdgeTable, NodeTable, Tables
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
 from smgp.executors.graphs import as_adjacency, checked_weights, entry_rows, weight_problem
+from smgp.executors.scaling import real_array
 from smgp.hal.formats import Array
 
 
@@ -41,6 +46,7 @@ class SpectralMemoryGraph:
         self._nodes = NodeTable()
         # The adjacency matrix while it is current. For a graph made from a matrix, it comes before `_edges`.
         self._matrix: sp.csr_array | None = None
+        self._search: NodeSearch | None = None
 
     @classmethod
     def from_scipy(cls, adjacency: Any, executor: Executor | None = None) -> SpectralMemoryGraph:
@@ -62,7 +68,9 @@ class SpectralMemoryGraph:
         header: bool | None = None,
         text_ids: bool = False,
     ) -> SpectralMemoryGraph:
-        """Read an edge list, a Matrix Market file or a SciPy `.npz`; the options are for edge lists."""
+        """Read an edge list, a Matrix Market file, a SciPy `.npz` or a saved graph. The options are for edge lists."""
+        if is_saved(Path(path)):
+            return cls.from_tables(read_saved(Path(path), executor))
         from smgp.files.graphs import read_graph  # Arrow is slow to import, and only files need it
 
         edges = read_graph(path, header, text_ids)
@@ -84,6 +92,16 @@ class SpectralMemoryGraph:
             if not source.is_directed() and start != end:
                 graph.add_edge(end, start, relation, properties, weight)
         return graph
+
+    @classmethod
+    def from_tables(cls, tables: Tables) -> SpectralMemoryGraph:
+        graph = cls(executor=tables.hd.executor)
+        graph.hd, graph._nodes, graph._edges = tables
+        return graph
+
+    def tables(self) -> Tables:
+        """The graph's own storage, not to be changed."""
+        return Tables(self.hd, self._nodes, self._edges)
 
     def to_networkx(self) -> Any:
         """A `networkx.MultiDiGraph` with the same ids and keys, without the vectors."""
@@ -124,7 +142,9 @@ class SpectralMemoryGraph:
             self.revision += 1
         else:
             self._change()
-        self._nodes.put(node_id, label, own, given)
+        slot = self._nodes.put(node_id, label, own, given)
+        if self._search is not None:
+            self._search.note_change(slot)
         return node_id
 
     def add_edge(
@@ -180,6 +200,20 @@ class SpectralMemoryGraph:
     def predecessors(self, node_id: Hashable) -> list[Hashable]:
         return self._adjacent(node_id, "target", "source")
 
+    def query_similar(
+        self, vector: ArrayLike, k: int = 5, node_type: str | None = None
+    ) -> list[tuple[Hashable, float]]:
+        """(id, cosine) of the k nodes most like the vector, of those labelled `node_type`; ties in insertion order."""
+        query = real_array(vector, "vector")
+        if query.shape != (self.hd.dim,):
+            raise ValueError(f"the query vector must have shape ({self.hd.dim},), not {query.shape}")
+        if operator.index(k) < 0:
+            raise ValueError(f"k must not be negative, but it is {k}")
+        if self._search is None or not self._search.suits(self.hd, self.executor):
+            self._search = NodeSearch(self._nodes, self.hd, self.executor)
+        slots, scores = self._search.search(query, k, node_type)
+        return [(self._nodes.ids[slot], score) for slot, score in zip(slots.tolist(), scores.tolist(), strict=True)]
+
     def subgraph(self, node_ids: Iterable[Hashable]) -> SpectralMemoryGraph:
         """The graph that these nodes induce, in this graph's order; unknown ids are ignored."""
         slot_of = self._nodes.slot_of
@@ -231,6 +265,9 @@ class SpectralMemoryGraph:
     def edge_key(self, number: int) -> str:
         """f"e{number}", unless the edge brought another key from a file."""
         return self._edges.key(number)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_search": None}
 
     def __repr__(self) -> str:
         return f"<SpectralMemoryGraph of {self.num_nodes} nodes and {self.num_edges} edges>"

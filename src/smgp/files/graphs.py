@@ -45,6 +45,8 @@ def _read_npz(file: Path) -> Edges:
         if hasattr(matrix, "check_format"):
             matrix.check_format()  # SciPy's conversions trust the indices
     except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
-        raise ValueError("it is cut off or damaged, or was not written by scipy.sparse.save_npz") from None
+        raise ValueError(
+            "it is cut off or damaged, or was not written by scipy.sparse.save_npz or save_graph"
+        ) from None
     adjacency = checked_weights(as_adjacency(matrix))
     return Edges(range(adjacency.shape[0]), entry_rows(adjacency), adjacency.indices, adjacency.data)

@@ -1,0 +1,76 @@
+"""Reading the JSON form in which SMGP 1.0 saves a graph."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from smgp.core import bipolar
+from smgp.core.hyperdim import HyperdimensionalMemory
+from smgp.core.tables import EdgeTable, NodeTable, Tables
+from smgp.executors import Executor
+from smgp.hal.formats import Array
+
+_KINDS = {int: "an integer", str: "a string", list: "a list", dict: "an object"}
+
+
+def read_json(content: bytes, executor: Executor) -> Tables:
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is neither a saved graph nor whole JSON ({error})") from None
+    dim = _field(document, "the JSON", "hd_dim", int)
+    tables = Tables(HyperdimensionalMemory(dim, executor=executor), NodeTable(), EdgeTable())
+    _, nodes, edges = tables
+
+    for position, node in enumerate(_field(document, "the JSON", "nodes", list)):
+        place = f"nodes[{position}]"
+        node_id = _id(_field(node, place, "id"), place)
+        if node_id in nodes.slot_of:
+            raise ValueError(f"{place} has the id {node_id!r} of an earlier node")
+        nodes.put(node_id, node.get("label", ""), _properties(node, place), _vector(node.get("vector"), place, dim))
+
+    keys = {}
+    for position, edge in enumerate(_field(document, "the JSON", "edges", list)):
+        place = f"edges[{position}]"
+        ends = [_id(_field(edge, place, end), place) for end in ("source", "target")]
+        for end in ends:
+            if end not in nodes.slot_of:
+                raise ValueError(f"{place} names {end!r}, which is not among the nodes")
+        source, target = (nodes.slot_of[end] for end in ends)
+        slot = edges.add(source, target, 1.0, edge.get("relation", ""), _properties(edge, place))
+        if edge.get("key") is not None:
+            keys[slot] = _field(edge, place, "key", str)
+    edges.adopt_keys(keys)
+    return tables
+
+
+def _field(record: Any, place: str, name: str, kind: type | None = None) -> Any:
+    if not isinstance(record, dict) or name not in record:
+        raise ValueError(f'{place} is not an object with "{name}", as in SMGP\'s form of a graph')
+    if kind and type(record[name]) is not kind:
+        raise ValueError(f'"{name}" in {place} must be {_KINDS[kind]}, not {record[name]!r:.80}')
+    return record[name]
+
+
+def _id(value: Any, place: str) -> Hashable:
+    """JSON has made lists of tuples."""
+    if isinstance(value, dict):
+        raise ValueError(f"{place} has an object as an id")
+    return tuple(_id(part, place) for part in value) if isinstance(value, list) else value
+
+
+def _properties(record: dict[str, Any], place: str) -> dict[str, Any]:
+    return {} if record.get("properties") is None else _field(record, place, "properties", dict)
+
+
+def _vector(values: Any, place: str, dim: int) -> Array | None:
+    if values is None:
+        return None
+    if not isinstance(values, list) or len(values) != dim or not set(map(type, values)) <= {int, float}:
+        raise ValueError(f'"vector" in {place} must be a list of {dim} numbers')
+    vector = np.array(values)
+    return vector if bipolar.pack(vector) is None else vector.astype(np.int8)
