@@ -2,8 +2,100 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
+
+from smgp.hal.errors import BAD_COLUMN_INDEX, BAD_ROW_POINTERS, DeviceFaultError
+from smgp.hal.formats import Format
+from smgp.hal.gpu.call import Call
+from smgp.hal.gpu.launcher import Launcher
+from smgp.hal.gpu.runtime import ABSENT, DeviceArray
 from smgp.hal.isa import Op
 
-LAUNCHES: dict[Op, Any] = {}
+_COUNT_BYTES = 8  # rows that meet the same hub can have more than 2^31 candidates between them
+_SCAN_CHUNK = 64
+_LEAST_WINDOW, _LARGEST_WINDOW = 1 << 16, 1 << 26
+_FAULTS = {1: BAD_COLUMN_INDEX, 2: BAD_ROW_POINTERS}  # by the enum in matching.cl
+
+
+class _Window(NamedTuple):
+    """The candidates of one launch, and how many each thread takes."""
+
+    starts: DeviceArray
+    begin: int
+    end: int
+    run: int
+
+    @property
+    def runs(self) -> int:
+        return -(-(self.end - self.begin) // self.run)
+
+
+def extend(launcher: Launcher, call: Call) -> None:
+    x, _, out = call.views[-3:]
+    anchor, _, _, start = scalars = call.descriptor.scalars
+    starts, total = _candidates(launcher, call, anchor, start)
+    written = 0
+    # A full output ends the search, so the windows start near its size.
+    for window in _windows(launcher, starts, total, 4 * out.rows):
+        threads = window.runs + 1
+        places = launcher.scratch(threads, _COUNT_BYTES)
+        arguments = *call.arrays, *scalars, x.rows, x.cols, out.rows, *window, places, written
+        launcher.launch("matching.extend", Format.INDEX, threads, *arguments, 0)
+        _scan(launcher, places, threads)
+        launcher.launch("matching.extend", Format.INDEX, threads, *arguments, 1)
+        if window.end < total and (written := written + _read_count(launcher, places, window.runs)) > out.rows:
+            return
+
+
+def filter_(launcher: Launcher, call: Call) -> None:
+    x, _, out = call.views[-3:]
+    scalars, sizes = call.descriptor.scalars, (x.rows, x.cols, out.rows)
+    starts, total = _candidates(launcher, call, scalars[0], 0)
+    places = launcher.scratch(x.rows + 1, _COUNT_BYTES, zeroed=True)
+    for window in _windows(launcher, starts, total, total):
+        launcher.launch(
+            "matching.mark_rows", Format.INDEX, window.runs, *call.arrays, *scalars, *sizes, *window, places
+        )
+    _scan(launcher, places, x.rows + 1)
+    launcher.launch("matching.keep_rows", Format.INDEX, x.rows + 1, *call.arrays[-3:], *sizes, places)
+
+
+def _candidates(launcher: Launcher, call: Call, anchor: float, start: float) -> tuple[DeviceArray, int]:
+    """Where each row's candidates start, and their number; or the fault of the first bad row."""
+    indptr, indices, *_, x, _, _ = call.views
+    anchors = call.arrays[0], call.arrays[-3], anchor, x.rows, indptr.cols - 1, indices.cols
+    starts, fault = launcher.scratch(x.rows + 1, _COUNT_BYTES), launcher.scratch(1, zeroed=True)
+    launcher.launch("matching.count_candidates", Format.INDEX, x.rows + 1, *anchors, start, starts, fault)
+    _scan(launcher, starts, x.rows + 1)
+    if launcher.read_ints(fault)[0]:
+        launcher.launch("matching.name_first_fault", Format.INDEX, 1, *anchors, fault)
+        raise DeviceFaultError(_FAULTS[launcher.read_ints(fault)[0]])
+    return starts, _read_count(launcher, starts, x.rows)
+
+
+def _windows(launcher: Launcher, starts: DeviceArray, total: int, size: int) -> Iterator[_Window]:
+    """Of doubling sizes; at least one, even if there are no candidates."""
+    begin, run = 0, 256 if launcher.runtime.on_cpu else 8
+    while not begin or begin < total:
+        size = min(max(size, _LEAST_WINDOW), _LARGEST_WINDOW)
+        yield _Window(starts, begin, min(begin + size, total), run)
+        begin, size = begin + size, 2 * size
+
+
+def _scan(launcher: Launcher, counts: DeviceArray, length: int) -> None:
+    chunks, before = -(-length // _SCAN_CHUNK), ABSENT
+    if chunks > 1:
+        before = launcher.scratch(chunks, _COUNT_BYTES)
+        launcher.launch("scan.sum_chunks", Format.INDEX, chunks, counts, length, _SCAN_CHUNK, before)
+        _scan(launcher, before, chunks)
+    launcher.launch("scan.scan_chunks", Format.INDEX, chunks, counts, length, _SCAN_CHUNK, before)
+
+
+def _read_count(launcher: Launcher, counts: DeviceArray, index: int) -> int:
+    return int(launcher.transfers.download(counts.memory, index * _COUNT_BYTES, 1, np.int64)[0])
+
+
+LAUNCHES = {Op.EXTEND: extend, Op.FILTER: filter_}
