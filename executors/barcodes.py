@@ -1,0 +1,82 @@
+"""The host's share of persistence: dimensions above 0, and distances between barcodes. A bar is (birth, death)."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from smgp.executors.limits import require_memory
+from smgp.executors.topology import order_keys
+from smgp.executors.workspace import Stats
+from smgp.hal.formats import Array
+
+# What Ripser takes on points in a few dimensions. Noise makes it take more.
+_EDGE_BYTES, _SIMPLEX_BYTES = 120, 64
+_MOST_CORNERS = 64  # counting larger simplices would take long, and change no verdict
+
+
+def require_room_for_higher_bars(n: int, max_dimension: int) -> None:
+    simplices = math.comb(n, min(max_dimension + 1, n // 2, _MOST_CORNERS))
+    require_memory(
+        _EDGE_BYTES * math.comb(n, 2) + _SIMPLEX_BYTES * simplices,
+        f"persistence in dimension {max_dimension} on {n:,} points",
+        "lower max_dimension (0 is by far the cheapest), or take fewer points",
+    )
+
+
+def higher_bars(stats: Stats, matrix: Array, max_dimension: int) -> list[Array]:
+    """The Vietoris-Rips bars of dimensions 1 and up, in the matrix's own values."""
+    # A hole of dimension k needs at least 2k + 2 points.
+    highest = max(0, min(max_dimension, len(matrix) // 2 - 1))
+    none = [np.empty((0, 2))] * (max_dimension - highest)
+    if not highest:
+        return none
+    from ripser import ripser  # it takes seconds to import
+
+    keys, values_of = order_keys(stats, matrix)
+    finite = np.isfinite(keys)
+    limit = np.inf if finite.all() else float(keys[finite].max())
+    stats.host["ripser"] += 1
+    return [values_of(bars) for bars in ripser(keys, highest, limit, distance_matrix=True)["dgms"][1:]] + none
+
+
+def wasserstein(stats: Stats, a: Array, b: Array, p: float) -> float:
+    """The cost of the best matching of bars with each other or the diagonal, under the maximum norm."""
+    stats.host["wasserstein"] += 1
+    (a, a_endless), (b, b_endless) = _split(a), _split(b)
+    if len(a_endless) != len(b_endless):
+        return math.inf
+    a_only, b_only = _without_shared(a, b)
+    # For p = 1 the triangle inequality lets equal bars match each other. Above 1 a chain of small moves can be cheaper.
+    if p == 1 or not len(a_only) + len(b_only):
+        a, b = a_only, b_only
+    moves = np.concatenate([np.abs(a_endless - b_endless), _best_moves(a, b, p)])
+    longest = moves.max(initial=0)
+    return float(longest and longest * np.sum((moves / longest) ** p) ** (1 / p))
+
+
+def _split(bars: Array) -> tuple[Array, Array]:
+    """The bars that end, and the sorted births of the others."""
+    endless = np.isinf(bars[:, 1])
+    return bars[~endless], np.sort(bars[endless, 0])
+
+
+def _without_shared(a: Array, b: Array) -> tuple[Array, Array]:
+    in_a, in_b = Counter(map(tuple, a.tolist())), Counter(map(tuple, b.tolist()))
+    return np.reshape([*(in_a - in_b).elements()], (-1, 2)), np.reshape([*(in_b - in_a).elements()], (-1, 2))
+
+
+def _best_moves(a: Array, b: Array, p: float) -> Array:
+    """Each side is padded with a point of the diagonal for each bar of the other."""
+    n, size = len(a), len(a) + len(b)
+    require_memory(20 * size * size, f"matching {size:,} bars", "drop the shortest bars first")
+    moves = np.zeros((size, size))
+    moves[:n, : len(b)] = cdist(a, b, "chebyshev")
+    moves[:n, len(b) :], moves[n:, : len(b)] = np.diff(a) / 2, np.diff(b).T / 2
+    costs = moves / (moves.max(initial=0) or 1)
+    costs **= p
+    return np.asarray(moves[linear_sum_assignment(costs)])

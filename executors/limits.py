@@ -1,0 +1,21 @@
+"""Refusing work that would exhaust memory, before it starts."""
+
+from __future__ import annotations
+
+import os
+
+_USABLE_SHARE = 3 / 4
+
+
+def host_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def require_memory(needed: int, work: str, remedy: str, memory: int | None = None) -> None:
+    """`memory` is a device's, in bytes, if the work is not the host's."""
+    usable = _USABLE_SHARE * (host_memory() if memory is None else memory)
+    if needed > usable:
+        place = "this machine" if memory is None else "the device"
+        raise ValueError(
+            f"{work} would need about {needed / 1e9:,.4g} GB, and {place} can spare {usable / 1e9:.3g} GB; {remedy}"
+        )
