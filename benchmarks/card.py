@@ -17,6 +17,7 @@ from smgp.executors import HWExecutor, graphs
 from smgp.golden_models.cases import Case
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import run_case
+from smgp.golden_models.discrete_cases import random_case
 from smgp.hal import Format, Op
 from smgp.sim.compiled import SimDevice
 
@@ -63,6 +64,37 @@ def sparse_step(name, adjacency, columns=16):
     kernel_row(f"sparse step, {name}, {columns} columns", case, adjacency.nnz * columns)
 
 
+def discrete_row(label, op, sizes, items, item, *scalars, **arrays):
+    case = random_case(op, rng, sizes, *scalars, **arrays)
+    case.padded = False
+    # Rows of bits start on lines, as the executors lay them out.
+    for name in case.bits:
+        case.arrays[name] = np.pad(case.arrays[name], ((0, 0), (0, -case.arrays[name].shape[1] % 16)))
+    with closing(TimedCard()) as card:
+        got = run_case(card, case)
+    np.testing.assert_equal(got.outputs, run_case(ModelDevice(), case).outputs)
+    cycles, seconds = card.spent
+    print(f"| {label} | {cycles:,} | {cycles / items:,.1f} for each {item} | {cycles / seconds:,.0f} |")
+
+
+def discrete_rows():
+    vectors = {"n": 1000, "d": 10_000}
+    discrete_row(
+        "search, top 10 of 10,000", Op.SEARCH, vectors | {"n": 10_000, "q": 1, "k": 10}, 10_000, "vector", skip=None
+    )
+    discrete_row("bind, 1,000 pairs", Op.BIND, vectors, 1000, "pair")
+    discrete_row("permute, 1,000 vectors", Op.PERMUTE, vectors, 1000, "vector", 1)
+    discrete_row("bundle, 1,000 vectors", Op.BUNDLE, vectors, 1000, "vector")
+    discrete_row("distances, 200 vectors", Op.DISTANCES, vectors | {"n": 200}, 200**2, "element")
+    lengths = rng.integers(10_000, size=(500, 500))
+    discrete_row("spanning tree, 500 nodes", Op.SPANNING_TREE, {"n": 500}, 500**2, "element", x=lengths + lengths.T)
+    n, e = 1000, 8000
+    graph = {"indptr": np.arange(n + 1) * 8, "indices": rng.integers(n, size=e), "relations": rng.integers(2, size=e)}
+    graph |= {"labels": None, "x": rng.integers(n, size=(n, 2))}
+    sizes = {"n": n, "e": e, "m": n, "p": 2, "c": e}
+    discrete_row("extend, 1,000 pairs of nodes of degree 8", Op.EXTEND, sizes, n, "pair", 1, 0, 0, 0, **graph)
+
+
 def main_job(name, adjacency):
     with HWExecutor("sim") as card, HWExecutor("model") as model:
         start = time.perf_counter()
@@ -83,6 +115,8 @@ if __name__ == "__main__":
     matmul("XᵀY, 5,000 x 16", 16, 5000, 16, "transpose_a")
     for graph in loaded.items():
         sparse_step(*graph)
+    print("\n| Instruction | Cycles | That is | Simulated cycles a second |\n| --- | ---: | --- | ---: |")
+    discrete_rows()
     print("\n| Graph | Nodes | Edges | Cycles | Seconds in `sim` | Projected ms |\n| --- |" + " ---: |" * 5)
     for graph in loaded.items():
         main_job(*graph)

@@ -93,7 +93,7 @@ def run_case(device: Device, case: Case) -> Outcome:
             image = np.full(offset + rows * words_for(stride, format) + _GUARD_WORDS, _POISON, np.uint32)
             view = views[name] = View(device.alloc(len(image)), offset, rows, cols, stride, format)
             images[view.handle] = image
-            elements(image, view)[...] = array
+            elements(image, view)[...] = array[:, : view.row_words]
             device.write(view.handle, 0, image)
 
         operands = tuple(views.get(operand.name) for operand in signature.operands)

@@ -19,6 +19,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A test with a time limit of its own is a long one, and should not be left to run alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 @pytest.fixture(autouse=True)
 def _no_device_settings(monkeypatch):
     monkeypatch.delenv("SMGP_DEVICE", raising=False)

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,10 @@ import sysconfig
 import venv
 
 import pytest
-from support import REAL_DEVICES, ROOT, dkms_install
+from support import CARDS, REAL_DEVICES, ROOT, dkms_install
+
+from smgp.core.hyperdim import HyperdimensionalMemory
+from smgp.core.spectral import SpectralMethods
 
 # A layer may import those before it.
 LAYERS = {
@@ -23,6 +27,7 @@ LAYERS = {
     "hw": "src/smgp/hw",
     "files": "src/smgp/files",
     "core": "src/smgp/core",
+    "utils": "src/smgp/utils",
     "cli": "src/smgp/cli",
 }
 
@@ -59,6 +64,36 @@ def test_examples(name):
     report = run(sys.executable, ROOT / "examples/hal_matmul.py", SMGP_DEVICE=name)
     assert report.startswith(name)
     assert float(report.split()[-1]) < 1e-6
+
+
+@pytest.mark.parametrize("example", ["graph_memory", "hypervectors", "topology", "rewriting"])
+def test_an_example_of_each_class_prints_the_same_on_every_device(example, tmp_path):
+    reports = {
+        run(sys.executable, ROOT / f"examples/{example}.py", cwd=tmp_path, SMGP_DEVICE=name).replace(name, "")
+        for name in REAL_DEVICES
+    }
+    assert len(reports) == 1
+    assert reports.pop().strip()
+
+
+@pytest.mark.parametrize("name", [*REAL_DEVICES, *{"sim"} & {*CARDS}])
+@pytest.mark.parametrize(("work", "tolerance"), [("spectral", 1e-5), ("hd", 0)])
+def test_the_golden_model_scripts(name, work, tolerance):
+    report = run(sys.executable, ROOT / f"examples/gold_{work}_model.py", name)
+    assert report.startswith(name)
+    assert float(report.split()[-1]) <= tolerance
+
+
+@pytest.mark.parametrize(
+    ("work", "kind", "method"),
+    [("spectral", SpectralMethods, "graph_wavelet_transform"), ("hd", HyperdimensionalMemory, "similarity")],
+)
+def test_the_golden_model_scripts_fail_on_a_wrong_answer(work, kind, method, monkeypatch):
+    right = getattr(kind, method)
+    monkeypatch.setattr(kind, method, lambda *arguments: right(*arguments) + 1e-3)
+    monkeypatch.setattr(sys, "argv", ["script", "model"])
+    with pytest.raises(SystemExit, match=r"more than|should be 0"):
+        runpy.run_path(ROOT / f"examples/gold_{work}_model.py")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/hal.md"])

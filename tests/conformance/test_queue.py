@@ -47,6 +47,17 @@ def program(hal):
     return Program(hal)
 
 
+def test_every_engine_is_present(hal):
+    assert hal.engine_mask == 0x1F
+
+
+def test_bits_by_hand(hal, program):
+    bits = np.random.default_rng(0).integers(2, size=(3, 64), dtype=np.uint8)
+    x, out = (program.put(name, bits, "bits").columns(0, 45) for name in ("x", "y"))
+    hal.execute(*program.instruction(Op.PERMUTE, x=x, out=out, amount=np.int64(7)))
+    assert program.get("y") == np.pad(np.roll(bits[:, :45], 7, axis=1), ((0, 0), (0, 19))).ravel().tolist()
+
+
 def test_fences_rise_and_can_be_awaited_again(hal, program):
     double = program.doubling()
     fences = [hal.execute(*double), hal.execute_chain([]), hal.execute_chain([double, NOP, double])]
