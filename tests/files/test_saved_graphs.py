@@ -1,6 +1,7 @@
 import collections
 import datetime
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -84,6 +85,18 @@ def test_a_graph_comes_back_and_carries_on_as_it_would_have(path, stored):
     assert content(loaded) == content(graph)
     np.testing.assert_array_equal(loaded.hd.generate(2), graph.hd.generate(2))
     assert loaded.query_similar(np.ones(40)) == graph.query_similar(np.ones(40))
+
+
+def test_graphs_that_an_earlier_release_pickled_still_open():
+    whole = pickle.loads(pickle.dumps(sample()))  # NumPy's pickles change byte orders
+    graphs = whole, whole.subgraph(["seeded", 2**80]), SpectralMemoryGraph.from_scipy(np.eye(2))
+    unpickled = pickle.loads(VERSION_1.with_name("graphs_without_codes.pickle").read_bytes())
+    graphs[2].hd = unpickled[2].hd  # it had no seed
+    for old, new in zip(unpickled, graphs, strict=True):
+        for graph in (old, new):
+            graph.add_edge(graph.add_node("new"), "new")
+        assert content(old) == content(new)
+        assert old.query_similar(np.ones(old.hd.dim)) == new.query_similar(np.ones(new.hd.dim))
 
 
 def test_a_stored_seed_gives_the_same_bits_for_ever():

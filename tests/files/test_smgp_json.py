@@ -43,6 +43,13 @@ def test_the_form_is_found_by_its_content(write, name, encoding):
     }
 
 
+def test_fields_in_another_letter_case_and_whole_numbers_with_a_point(write):
+    graph = load_graph(
+        write({"HD_DIM": 2.0, "Nodes": [{"ID": "A", "Label": "B", "Properties": {"C": 1}}], "edges": []})
+    )
+    assert (graph.hd.dim, graph.get_node("A")["label"], graph.get_node("A")["properties"]) == (2, "B", {"C": 1})
+
+
 def test_keys_are_kept_through_a_save_and_never_used_again(write, tmp_path):
     first = load_graph(write(DOCUMENT))
     for graph in (first.copy(), load_graph(save_graph(first, tmp_path / "graph.npz"))):
@@ -63,7 +70,8 @@ def test_from_file_tells_the_form_from_an_edge_list(write, tmp_path):
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ([], 'the JSON is not an object with "hd_dim"'),
+        ([], "the JSON must be an object"),
+        (DOCUMENT | {"hd_dim": 3.5}, "must be an integer, not 3.5"),
         (DOCUMENT | {"hd_dim": "3"}, '"hd_dim" in the JSON must be an integer'),
         (DOCUMENT | {"hd_dim": 4}, r'"vector" in nodes\[0\] must be a list of 4 numbers'),
         (DOCUMENT | {"nodes": [{"id": 1, "vector": [1, "1", 1]}]}, "must be a list of 3 numbers"),
@@ -71,7 +79,7 @@ def test_from_file_tells_the_form_from_an_edge_list(write, tmp_path):
         (DOCUMENT | {"nodes": [{"id": {}}]}, "an object as an id"),
         (DOCUMENT | {"nodes": NODES * 2}, r"nodes\[3\] has the id 'Zoë' of an earlier node"),
         (DOCUMENT | {"nodes": NODES[1:]}, r"edges\[0\] names 'Zoë', which is not among the nodes"),
-        (DOCUMENT | {"edges": [{"source": 7}]}, r'edges\[0\] is not an object with "target"'),
+        (DOCUMENT | {"edges": [{"source": 7}]}, r'edges\[0\] has no "target"'),
         (DOCUMENT | {"edges": EDGES * 2}, "two edges have the key"),
         (DOCUMENT | {"edges": [EDGES[1]] * 2}, "two edges have the key 'e0'"),
     ],

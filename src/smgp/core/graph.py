@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.core.node_search import NodeSearch
 from smgp.core.saved.files import is_saved, read_saved
+from smgp.core.saved.old_pickles import upgraded
 from smgp.core.tables import EdgeTable, NodeTable, Tables
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
@@ -268,6 +269,9 @@ class SpectralMemoryGraph:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_search": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "revision" in state else upgraded(state))
 
     def __repr__(self) -> str:
         return f"<SpectralMemoryGraph of {self.num_nodes} nodes and {self.num_edges} edges>"

@@ -9,11 +9,12 @@ import numpy as np
 
 from smgp.core import bipolar
 from smgp.core.attributes import with_room
+from smgp.core.cosine import cosine
 from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.core.tables import NodeTable
 from smgp.executors import Executor
 from smgp.executors.hypervectors import PackedMemory
-from smgp.executors.scaling import column_exponents, real_array
+from smgp.executors.scaling import real_array
 from smgp.hal.formats import Array
 
 # Vectors are compared as floats this many elements at a time.
@@ -90,15 +91,7 @@ class NodeSearch:
 
 
 def _cosines(query: Array, rows: Array, vectors_of: Callable[[Array], Array]) -> Array:
-    """Every sum is taken in the same order, so that a vector's cosine with itself is exactly 1."""
-    query, scores = _scaled(query), np.zeros(len(rows))
-    step = max(1, _BLOCK_ELEMENTS // len(query))
+    scores, step = np.empty(len(rows)), max(1, _BLOCK_ELEMENTS // len(query))
     for start in range(0, len(rows), step):
-        block = _scaled(vectors_of(rows[start : start + step]))
-        norms = np.sqrt((block * block).sum(axis=1) * (query * query).sum())
-        np.divide((block * query).sum(axis=1), norms, out=scores[start : start + step], where=norms > 0)
-    return scores.clip(-1, 1)
-
-
-def _scaled(vectors: Array) -> Array:
-    return np.asarray(np.ldexp(vectors, -column_exponents(vectors.T)[..., None], dtype=np.float64))
+        scores[start : start + step] = cosine(query, vectors_of(rows[start : start + step]))
+    return scores

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,23 +19,22 @@ _KINDS = {int: "an integer", str: "a string", list: "a list", dict: "an object"}
 
 def read_json(content: bytes, executor: Executor) -> Tables:
     try:
-        document = json.loads(content)
+        parsed = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is neither a saved graph nor whole JSON ({error})") from None
+    document = _record(parsed, "the JSON")
     dim = _field(document, "the JSON", "hd_dim", int)
     tables = Tables(HyperdimensionalMemory(dim, executor=executor), NodeTable(), EdgeTable())
     _, nodes, edges = tables
 
-    for position, node in enumerate(_field(document, "the JSON", "nodes", list)):
-        place = f"nodes[{position}]"
+    for place, node in _records(document, "nodes"):
         node_id = _id(_field(node, place, "id"), place)
         if node_id in nodes.slot_of:
             raise ValueError(f"{place} has the id {node_id!r} of an earlier node")
         nodes.put(node_id, node.get("label", ""), _properties(node, place), _vector(node.get("vector"), place, dim))
 
     keys = {}
-    for position, edge in enumerate(_field(document, "the JSON", "edges", list)):
-        place = f"edges[{position}]"
+    for place, edge in _records(document, "edges"):
         ends = [_id(_field(edge, place, end), place) for end in ("source", "target")]
         for end in ends:
             if end not in nodes.slot_of:
@@ -48,12 +47,27 @@ def read_json(content: bytes, executor: Executor) -> Tables:
     return tables
 
 
-def _field(record: Any, place: str, name: str, kind: type | None = None) -> Any:
-    if not isinstance(record, dict) or name not in record:
-        raise ValueError(f'{place} is not an object with "{name}", as in SMGP\'s form of a graph')
-    if kind and type(record[name]) is not kind:
-        raise ValueError(f'"{name}" in {place} must be {_KINDS[kind]}, not {record[name]!r:.80}')
-    return record[name]
+def _records(document: dict[str, Any], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    for position, value in enumerate(_field(document, "the JSON", name, list)):
+        place = f"{name}[{position}]"
+        yield place, _record(value, place)
+
+
+def _record(value: Any, place: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{place} must be an object, not {value!r:.80}")
+    return {name.lower(): field for name, field in value.items()}
+
+
+def _field(record: dict[str, Any], place: str, name: str, kind: type | None = None) -> Any:
+    if name not in record:
+        raise ValueError(f'{place} has no "{name}", which SMGP\'s form of a graph needs')
+    value = record[name]
+    if kind is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if kind and type(value) is not kind:
+        raise ValueError(f'"{name}" in {place} must be {_KINDS[kind]}, not {value!r:.80}')
+    return value
 
 
 def _id(value: Any, place: str) -> Hashable:
