@@ -1,5 +1,6 @@
 import collections
 import datetime
+import gc
 import json
 import pickle
 import signal
@@ -205,6 +206,7 @@ def test_a_failed_save_names_the_property_and_leaves_the_earlier_file(path, valu
     with pytest.raises(ValueError, match=f"the property 'odd' of node 'Zeno': .*{cause}"):
         save_graph(graph, path)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], earlier)
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def encode(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
     if kind is dict:
-        if all(type(key) is str for key in value):
+        if {str}.issuperset(map(type, value)):
             return {key: encode(item, depth + 1) for key, item in value.items()}
         return ["dict", *(encode(part, depth + 1) for pair in value.items() for part in pair)]
     if kind in _COLLECTIONS.values():
@@ -50,8 +50,11 @@ def encode(value: Any, depth: int = 0) -> Any:
 
 
 def decode(stored: Any) -> Any:
+    """Dicts are decoded in place."""
     if type(stored) is dict:
-        return {key: decode(item) for key, item in stored.items()}
+        for key, item in stored.items():
+            if type(item) is list or type(item) is dict:
+                stored[key] = decode(item)
     if type(stored) is not list:
         return stored
     name, *parts = map(decode, stored)

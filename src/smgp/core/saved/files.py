@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from smgp.core.saved import without_collecting
 from smgp.core.saved.reader import is_archive, read_archive
 from smgp.core.saved.smgp_json import read_json
 from smgp.core.tables import Tables
@@ -20,6 +21,7 @@ def is_saved(path: Path) -> bool:
     return (path.suffix.lower() == ".json" and start.startswith(b"{")) or is_archive(path)
 
 
+@without_collecting()
 def read_saved(path: Path, executor: Executor | None) -> Tables:
     chosen = executor_or_software(executor)
     try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from smgp.core.attributes import Attributes
 from smgp.core.node_vectors import NodeVectors
-from smgp.core.saved import FORMAT, VERSION
+from smgp.core.saved import FORMAT, VERSION, without_collecting
 from smgp.core.tables import Tables
 from smgp.files.values import encode, portable, to_bytes
 
@@ -19,6 +19,7 @@ from smgp.files.values import encode, portable, to_bytes
 Describe = Callable[[int], str]
 
 
+@without_collecting()
 def write_archive(stream: IO[bytes], tables: Tables) -> None:
     hd, all_nodes, edges = tables
     nodes, rows = all_nodes.subset(all_nodes.living_slots()), all_nodes.rows()
