@@ -16,6 +16,5 @@ def require_memory(needed: int, work: str, remedy: str, memory: int | None = Non
     usable = _USABLE_SHARE * (host_memory() if memory is None else memory)
     if needed > usable:
         place = "this machine" if memory is None else "the device"
-        raise ValueError(
-            f"{work} would need about {needed / 1e9:,.4g} GB, and {place} can spare {usable / 1e9:.3g} GB; {remedy}"
-        )
+        spare = f"the {usable / 1e9:.3g} GB that {place} can spare"
+        raise ValueError(f"{work} would need about {needed / 1e9:,.4g} GB, more than {spare}; {remedy}")

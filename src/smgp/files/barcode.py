@@ -23,10 +23,10 @@ def write_barcode(path: Path, diagrams: list[Array], scale: float | None) -> Non
         rows, endless, colour = -np.arange(len(longest)), np.isinf(longest[:, 1]), f"C{dimension}"
         width = np.clip(90 / max(len(longest), 1), 0.6, 4)
         panel.hlines(rows, longest[:, 0], np.minimum(longest[:, 1], edge), colour, linewidth=width)
-        panel.scatter(np.full(endless.sum(), edge), rows[endless], color=colour, marker=">", clip_on=False)
+        panel.scatter(np.full(endless.sum(), edge), rows[endless], color=colour, marker=">")
         shown = f", the longest {len(longest)} shown" if len(longest) < len(bars) else ""
         title = f"Dimension {dimension}: {len(bars):,} bar{'s' * (len(bars) != 1)}{shown}"
-        panel.set(title=title, yticks=[], xlim=(ends.min(initial=0), edge))
+        panel.set(title=title, yticks=[], xlim=(ends.min(initial=0), 1.02 * edge))
         if scale is not None:
             panel.axvline(scale, color="grey", linestyle=":")
     panels[-1].set_xlabel("distance" if scale is None else f"distance (dotted: the scale, {scale:.4g})")
