@@ -23,7 +23,7 @@ class Case:
     formats: dict[str, Format] = field(default_factory=dict)  # of arrays that are not in `format`
     padded: bool = False
     in_place: str | None = None  # the input that shares out's memory
-    bits: dict[str, int] = field(default_factory=dict)  # the columns of packed arrays, which hold words; spare ones are padding
+    bits: dict[str, int] = field(default_factory=dict)  # the columns of packed arrays, whose spare words are padding
 
     def __str__(self) -> str:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in self.arrays.items())
