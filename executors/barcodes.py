@@ -14,9 +14,11 @@ from smgp.executors.topology import order_keys
 from smgp.executors.workspace import Stats
 from smgp.hal.formats import Array
 
-# What Ripser takes on points in a few dimensions. Noise makes it take more.
+# What Ripser takes on points in a few dimensions.
 _EDGE_BYTES, _SIMPLEX_BYTES = 120, 64
 _MOST_CORNERS = 64  # counting larger simplices would take long, and change no verdict
+# On noise its matrices fill in, so that time and memory grow far faster. For dimension 1, and for those above.
+_MOST_UNRELATED = 400, 150
 
 
 def require_room_for_higher_bars(n: int, max_dimension: int) -> None:
@@ -26,6 +28,18 @@ def require_room_for_higher_bars(n: int, max_dimension: int) -> None:
         f"persistence in dimension {max_dimension} on {n:,} points",
         "lower max_dimension (0 is by far the cheapest), or take fewer points",
     )
+
+
+def refuse_noise(tree_lengths: Array, dim: int, max_dimension: int) -> None:
+    """A vector counts as unrelated if its edge in the tree has a cosine that chance alone would give."""
+    cosines = 1 - tree_lengths
+    unrelated = np.count_nonzero((cosines > 0) & (cosines < min(5 / math.sqrt(dim), 0.4)))
+    if unrelated > (most := _MOST_UNRELATED[max_dimension > 1]):
+        raise ValueError(
+            f"{unrelated:,} nodes have vectors unrelated to the rest, as nodes do by default, and dimension "
+            f"{max_dimension} is too slow for more than {most} of those; use max_dimension=0, or pass "
+            "compute_distance_matrix('graph') for the shape of the edges"
+        )
 
 
 def higher_bars(stats: Stats, matrix: Array, max_dimension: int) -> list[Array]:

@@ -250,6 +250,18 @@ def test_sizes_that_would_exhaust_memory_are_refused(executor, monkeypatch):
     assert not executor.stats.device + executor.stats.host
 
 
+@pytest.mark.parametrize(("n", "max_dimension"), [(402, 1), (152, 2)])
+def test_many_unrelated_vectors_are_refused_above_dimension_0(n, max_dimension):
+    graph = SpectralMemoryGraph(seed=0)
+    for node in range(n):
+        graph.add_node(node)
+    with pytest.raises(ValueError, match=f"{n - 1} nodes have vectors unrelated.*use max_dimension=0"):
+        TopologicalAnalyzer(graph, max_dimension).compute_persistence()
+    assert len(TopologicalAnalyzer(graph, 0).compute_persistence()["diagrams"][0]) == n
+    for vectors in (np.eye(n), np.random.default_rng(0).standard_normal((n, 3))):
+        assert len(TopologicalAnalyzer(graph_of(vectors), max_dimension).compute_persistence()["diagrams"][0]) == n
+
+
 def test_too_many_distances_to_rank_or_bars_to_match_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "host_memory", lambda: 300_000)
     matrix = squareform(pdist(np.random.default_rng(0).random((100, 2))))

@@ -54,13 +54,14 @@ class TopologicalAnalyzer:
         if scale is not None and not 0 <= scale < math.inf:
             raise ValueError(f"scale must be a finite number, 0 or more, not {scale}")
         matrix = None if distance_matrix is None else distances.checked_distances(distance_matrix)
-        higher = []
         if self.max_dimension:
             points = self.graph.num_nodes if matrix is None else len(matrix)
             barcodes.require_room_for_higher_bars(points, self.max_dimension)
             matrix = self.compute_distance_matrix() if matrix is None else matrix
-            higher = barcodes.higher_bars(self.executor.stats, matrix, self.max_dimension)
         tree = self._tree() if matrix is None else topology.matrix_tree(self.executor, matrix)
+        if self.max_dimension and distance_matrix is None:
+            barcodes.refuse_noise(tree.lengths, self.graph.hd.dim, self.max_dimension)
+        higher = [] if matrix is None else barcodes.higher_bars(self.executor.stats, matrix, self.max_dimension)
         deaths = np.append(tree.lengths[tree.lengths > 0], [np.inf] if len(tree.lengths) else [])
         diagrams = [np.column_stack([np.zeros(len(deaths)), deaths]), *higher]
         scale = _steadiest_scale(diagrams) if scale is None else float(scale)
