@@ -20,7 +20,7 @@ from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.executors import HWExecutor, SoftwareExecutor
 
 DIM, K = 10_000, 10
-SECONDS = 0.5  # for each timing
+SECONDS = 1.5  # for each timing
 INT8_ROWS = 32  # torch._int_mm refuses 16 or fewer
 
 

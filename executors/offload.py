@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -34,7 +35,8 @@ class Offload:
         self.stats = stats
         self._handles: set[int] = set()
         self._collected = _COLLECTED.setdefault(hal, [])
-        free_collected(hal)
+        if self._collected:
+            free_collected(hal)
 
     def __del__(self) -> None:
         self._collected += self._handles
@@ -59,9 +61,9 @@ class Offload:
 
     def write(self, view: View, words: Array) -> None:
         """Whole rows of a buffer of ours."""
-        if words.shape[1] < view.pitch:
-            padded = np.zeros((len(words), view.pitch), words.dtype)
-            padded[:, : words.shape[1]] = words
+        if len(words) > 1 and words.shape[1] < view.pitch:
+            padded = np.empty((len(words), view.pitch), words.dtype)
+            padded[:, : words.shape[1]], padded[:, words.shape[1] :] = words, 0
             words = padded
         self.hal.back_end.write(view.handle, view.offset, as_words(words))
 
@@ -72,7 +74,7 @@ class Offload:
 
     def run(self, op: Op, **arguments: Any) -> None:
         self.stats.device[op.label] += 1
-        self.hal.submit(Batch().add(op, describe(op, **arguments)))
+        self.hal.submit(_batch(op, **arguments))
 
     def free(self, *views: View) -> None:
         for view in views:
@@ -82,6 +84,12 @@ class Offload:
     def close(self) -> None:
         while self._handles:
             self.hal.back_end.free(self._handles.pop())
+
+
+# Repeated searches send the same instruction, and describing it takes a tenth of their time on a GPU.
+@lru_cache(maxsize=16, typed=True)
+def _batch(op: Op, **arguments: Any) -> Batch:
+    return Batch().add(op, describe(op, **arguments))
 
 
 def _aligned_words(bits: int) -> int:

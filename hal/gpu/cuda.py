@@ -66,6 +66,7 @@ class CudaRuntime:
         self.multiplies_bits = not runtime.is_hip and int(self._device.compute_capability) >= 80
         self._pool = cupy.cuda.MemoryPool()
         self.gemm: Callable[[Gemm], None] | None = partial(self._call, self._gemm)
+        self.upload_inline: Callable[[Memory, int, Array], None] | None = partial(self._call, self._upload_inline)
 
     def allocate(self, size: int, zeroed: bool) -> Memory:
         memory = self._call(self._pool.malloc, size)
@@ -119,6 +120,11 @@ class CudaRuntime:
                 batched = blas.sgemmStridedBatched if single else blas.dgemmStridedBatched
                 a_step, b_step, out_step = call.steps
                 batched(*shape, alpha, *b, b_step, *a, a_step, beta, *out, out_step, call.repeats)
+
+    def _upload_inline(self, memory: Memory, offset: int, values: Array) -> None:
+        # The driver takes its own copy of unpinned bytes before it returns.
+        source = values.ctypes.data
+        runtime.memcpyAsync(memory.ptr + offset, source, values.nbytes, runtime.memcpyHostToDevice, self._stream.ptr)
 
     def _copy(self, target: int, source: int, size: int, direction: int) -> Event:
         self._call(runtime.memcpyAsync, target, source, size, direction, self._stream.ptr)

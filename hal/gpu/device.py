@@ -14,7 +14,7 @@ from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher
 from smgp.hal.gpu.runtime import DeviceArray, Memory, Runtime
 from smgp.hal.gpu.sparse import SparseEngine
-from smgp.hal.gpu.transfers import Transfers
+from smgp.hal.gpu.transfers import SMALL_BYTES, Transfers
 from smgp.hal.host_queue import HostQueueDevice, Marker
 from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
 
@@ -31,12 +31,25 @@ class GpuDevice(HostQueueDevice):
         self._buffers: dict[int, Memory] = {}
         self._clamped = self._launcher.scratch(1, zeroed=True)
         self._may_have_clamped = False
+        self._last_search: tuple[Descriptor, list[Callable[[], None]]] | None = None
         self._launches: dict[Op, Callable[[Call], None]] = {
             **{op: partial(launch, self._launcher) for op, launch in _LAUNCHES.items()},
             Op.DEGREE_SCALE: self._sparse.degree_scale,
             Op.LAPLACIAN: self._sparse.laplacian,
             Op.SPARSE_STEP: self._sparse.sparse_step,
         }
+
+    def read(self, handle: int, offset: int, count: int) -> Array:
+        """A small result follows the queued work to the host without a round trip between them."""
+        if not 0 < count * WORD_BYTES <= SMALL_BYTES:
+            return super().read(handle, offset, count)
+        self._check_range(handle, offset, count)
+        memory = self._buffers[handle]
+        arrived, pinned = self._transfers.start_small_download(memory, offset * WORD_BYTES, count * WORD_BYTES)
+        self.wait()
+        self._await(arrived, lambda: "a transfer")
+        self._counters.bytes_to_host += len(pinned)
+        return pinned.view(np.uint32).copy()
 
     def prepare_graph(self, indptr: Array, indices: Array, weights: Array, format: Format) -> PreparedGraph | None:
         # Weights are judged before they are narrowed, or tiny ones would vanish unnoticed.
@@ -68,14 +81,27 @@ class GpuDevice(HostQueueDevice):
         return View(handle, 0, 1, count, count, format)
 
     def _run(self, op: Op, descriptor: Descriptor) -> None:
-        call = Call(descriptor, self._buffers, self._clamped)
-        self._may_have_clamped |= call.format.is_fixed
+        self._may_have_clamped |= descriptor.format.is_fixed
         try:
-            self._launches[op](call)
+            if op is Op.SEARCH and hypervectors.is_brief(descriptor):
+                self._search_briefly(descriptor)
+            else:
+                self._launch(op, descriptor)
         finally:
-            for operand, view in zip(SIGNATURES[op].operands, call.views, strict=True):
-                if operand.written:
+            for operand, view in zip(SIGNATURES[op].operands, descriptor.operands, strict=True):
+                if operand.written and view:
                     self._sparse.buffer_changed(view.handle)
+
+    def _launch(self, op: Op, descriptor: Descriptor) -> None:
+        self._launches[op](Call(descriptor, self._buffers, self._clamped))
+
+    def _search_briefly(self, descriptor: Descriptor) -> None:
+        """Planning such a search takes as long as running it, so the last plan is kept."""
+        if self._last_search and self._last_search[0] == descriptor:
+            for launch in self._last_search[1]:
+                launch()
+        else:
+            self._last_search = descriptor, self._launcher.record(partial(self._launch, Op.SEARCH, descriptor))
 
     def _mark(self) -> Marker:
         if not self._may_have_clamped:
@@ -90,6 +116,7 @@ class GpuDevice(HostQueueDevice):
 
     def _free(self, handle: int) -> None:
         self._sparse.buffer_changed(handle)
+        self._last_search = None
         del self._buffers[handle]
 
     def _write(self, handle: int, offset: int, words: Array) -> None:

@@ -8,7 +8,7 @@ from smgp.hal.formats import WORD_BITS, Format, words_for
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher
 from smgp.hal.gpu.runtime import ABSENT, GROUP_SIZE, DeviceArray
-from smgp.hal.isa import Op
+from smgp.hal.isa import Descriptor, Op
 
 _BITS = Format.BITS
 _BAND_ROWS = 255
@@ -52,6 +52,11 @@ def hamming(launcher: Launcher, call: Call) -> None:
 
 def distances(launcher: Launcher, call: Call) -> None:
     _measure(launcher, _vectors(call, 0), _vectors(call, 0), ABSENT, call.arrays[-1])
+
+
+def is_brief(search: Descriptor) -> bool:
+    """Whether a search has few queries. Then its scratch arrays are small, and it only launches kernels."""
+    return search.operands[0] is not None and search.operands[0].rows <= _FEW_QUERIES
 
 
 def search(launcher: Launcher, call: Call) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -34,6 +36,7 @@ class Launcher:
         self.runtime = runtime
         self.transfers = transfers
         self._kernels: dict[tuple[object, ...], Kernel] = {}
+        self._recording: list[Callable[[], None]] | None = None
 
     def launch(self, kernel: str, format: Format, threads: int, *arguments: Any, **defines: object) -> None:
         """Run `file.name` on at least this many threads."""
@@ -49,7 +52,19 @@ class Launcher:
                 flat += argument
             else:
                 flat.append(argument)
-        self._kernels[key](-(-threads // GROUP_SIZE), flat)
+        start = partial(self._kernels[key], -(-threads // GROUP_SIZE), flat)
+        start()
+        if self._recording is not None:
+            self._recording.append(start)
+
+    def record(self, work: Callable[[], None]) -> list[Callable[[], None]]:
+        """Do the work, and return calls that launch its kernels again. They keep its arrays alive."""
+        launches = self._recording = []
+        try:
+            work()
+        finally:
+            self._recording = None
+        return launches
 
     def widest_pack(self, format: Format) -> int:
         """How many elements one thread loads at once."""

@@ -75,6 +75,7 @@ def _argument_type(argument: Any) -> Any:
 class OpenCLRuntime:
     multiplies_bits = False
     gemm: Callable[[Gemm], None] | None = None
+    upload_inline: Callable[[Memory, int, Array], None] | None = None
 
     def __init__(self, device: Any) -> None:
         self.on_cpu = _is_cpu(device)

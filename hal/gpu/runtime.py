@@ -47,6 +47,7 @@ class Runtime(Protocol):
     on_cpu: bool
     multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
+    upload_inline: Callable[[Memory, int, Array], None] | None  # queues a copy of a few unpinned bytes, if it can
 
     def allocate(self, size: int, zeroed: bool) -> Memory:
         """`size` bytes, or a DeviceMemoryError."""

@@ -1,4 +1,4 @@
-"""Copies between NumPy arrays and device memory, all through pinned host memory."""
+"""Copies between NumPy arrays and device memory, through pinned host memory."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,10 +15,13 @@ from numpy.typing import DTypeLike
 from smgp.hal.formats import Array
 from smgp.hal.gpu.runtime import Event, Memory, Runtime
 
+SMALL_BYTES = 1 << 18
+_INLINE_BYTES = 1 << 15
 _STAGE_BYTES = 32 << 20
 _STAGES_IN_FLIGHT = 2
-# One core copies several times slower than PCIe, so copies of this size and more are shared out.
 _LARGE_BYTES = 1 << 20
+# One core copies several times slower than PCIe, so copies of this size and more are shared out.
+_SHARED_BYTES = 2 << 20
 # Large results are handed out in pinned memory, saving a copy, until this much is pinned.
 _PINNED_LIMIT_BYTES = 2 << 30
 
@@ -45,14 +49,25 @@ class Transfers:
     def upload(self, memory: Memory, offset: int, values: Array, dtype: DTypeLike) -> None:
         """Start copying a flat array, cast to `dtype`, to this byte offset. `values` is free on return."""
         size = np.dtype(dtype).itemsize
+        if self._runtime.upload_inline and 0 < len(values) * size <= _INLINE_BYTES:
+            self._runtime.upload_inline(memory, offset, np.ascontiguousarray(values, dtype))
+            return
         for start in range(0, len(values), _STAGE_BYTES // size):
             part = values[start : start + _STAGE_BYTES // size]
-            while self._in_flight and (len(self._in_flight) > _STAGES_IN_FLIGHT or self._in_flight[0][0]()):
+            if len(self._in_flight) > _STAGES_IN_FLIGHT:
                 self._wait(self._in_flight[0][0])
-                self._in_flight.popleft()
-            stage = self._pinned(len(part) * size).view(dtype)
+            while self._in_flight and self._in_flight[0][0]():
+                _, block = self._in_flight.popleft()
+                self._idle[len(block)].append(block)
+            block = self._block(len(part) * size)
+            stage = block[: len(part) * size].view(dtype)
             self._copy(stage, part)
-            self._in_flight.append((self._runtime.upload(memory, offset + start * size, stage), stage))
+            self._in_flight.append((self._runtime.upload(memory, offset + start * size, stage), block))
+
+    def start_small_download(self, memory: Memory, offset: int, size: int) -> tuple[Event, Array]:
+        """Up to SMALL_BYTES, which last until the next call. It is safe never to wait for them."""
+        pinned = self._small_block[:size]
+        return self._runtime.download(memory, offset, pinned), pinned
 
     def start_download(self, memory: Memory, offset: int, size: int) -> tuple[Event, Array]:
         pinned = self._pinned(size)
@@ -78,14 +93,22 @@ class Transfers:
         self._wait(done)
         return pinned
 
-    def _pinned(self, size: int) -> Array:
-        """Pinning is slow, so blocks return to a pool when their arrays die."""
+    @cached_property
+    def _small_block(self) -> Array:
+        return self._block(SMALL_BYTES)
+
+    def _block(self, size: int) -> Array:
+        """Pinning is slow, so blocks are used again."""
         idle = self._idle[_block_size(size)]
         if not idle:
             idle.append(self._runtime.allocate_pinned(_block_size(size)))
             self._pinned_bytes += _block_size(size)
-        lease = _Lease(idle.pop())
-        weakref.finalize(lease, idle.append, lease.block).atexit = False
+        return idle.pop()
+
+    def _pinned(self, size: int) -> Array:
+        """Its block is idle again when the array dies."""
+        lease = _Lease(self._block(size))
+        weakref.finalize(lease, self._idle[len(lease.block)].append, lease.block).atexit = False
         return np.asarray(lease)[:size]
 
     def _copy(self, target: Array, source: Array) -> None:
@@ -93,8 +116,8 @@ class Transfers:
             np.copyto(target[start : start + share], source[start : start + share], casting="unsafe")
 
         share = max(-(-len(target) // self._workers), _LARGE_BYTES // target.itemsize)
-        if share >= len(target):
-            copy_share(0)
+        if target.nbytes < _SHARED_BYTES:
+            np.copyto(target, source, casting="unsafe")
         else:
             list(self._threads.map(copy_share, range(0, len(target), share)))
 

@@ -3,12 +3,14 @@
 import copy
 import hashlib
 import pickle
+import re
+import runpy
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DEVICES
+from support import DEVICES, REAL_DEVICES, ROOT
 
 from smgp.core.bipolar import pack, unpack
 from smgp.core.hyperdim import HyperdimensionalMemory
@@ -227,3 +229,13 @@ def test_copies_go_on_where_the_original_was(clone):
     twin, stored = clone((hd, hd.store(vectors)))
     assert_same(twin.generate(), hd.generate())
     assert twin.most_similar(vectors[3], stored)[0].tolist() == [3]
+
+
+@pytest.mark.parametrize("name", REAL_DEVICES)
+def test_the_example_and_the_manual_run(name, monkeypatch, capsys):
+    monkeypatch.setenv("SMGP_DEVICE", name)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_path(str(ROOT / "examples/hypervectors.py"))
+    assert "is number 123 of 200" in capsys.readouterr().out
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/hypervectors.md").read_text(), re.DOTALL)
+    exec(code, {})

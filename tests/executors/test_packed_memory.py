@@ -159,3 +159,13 @@ def test_hamming_matrix(rows, width):
     expected = ((32 * width - signs @ signs.T) / 2).astype(np.int32)
     np.testing.assert_array_equal(hamming_matrix(stats, words), expected, strict=True)
     assert stats.host == {"distances": 1}
+
+
+def test_a_repeated_search_sees_new_queries_rows_and_skips(executor):
+    words = random_words(2000)
+    memory = filled(executor, words)
+    for seed in range(4):
+        query = random_words(1, seed + 1)
+        words[seed] = query[0] ^ np.uint32(seed)
+        memory.replace(seed, words[seed])
+        assert_finds(memory, words, query, 3, np.arange(2000) % 3 == seed)

@@ -38,5 +38,5 @@ def _negative(rows: Array) -> Array | None:
     """Not zero where an element is -1; None if one is neither that nor +1."""
     if rows.dtype == np.int8:
         zero_or_two = 1 - rows
-        return None if np.bitwise_or.reduce(zero_or_two, axis=None) & ~2 else zero_or_two
+        return None if int(np.bitwise_or.reduce(zero_or_two, axis=None)) & ~2 else zero_or_two
     return rows < 0 if (np.abs(rows) == 1).all() else None

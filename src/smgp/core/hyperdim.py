@@ -101,7 +101,7 @@ class HyperdimensionalMemory:
         if len(rows) == 1:
             return rows.flatten()
         sums = np.ldexp(rows, -column_exponents(rows)).sum(axis=0, dtype=np.float64)
-        return np.where(sums, np.sign(sums).astype(np.int8), unpack(ties, self.dim)[0])
+        return np.asarray(np.where(sums, np.sign(sums), unpack(ties, self.dim)[0]), np.int8)
 
     def similarity(self, a: ArrayLike, b: ArrayLike) -> float | Array:
         """The cosine, or 0.0 for a zero vector: a float for one pair, else broadcast as in `bind`."""
@@ -157,7 +157,7 @@ class HyperdimensionalMemory:
         return cosine.most_similar(queries, blocks, k)
 
     def _cosines(self, distances: Array) -> Array:
-        return (self.dim - 2 * distances) / self.dim
+        return np.asarray((self.dim - 2 * distances) / self.dim)
 
     def _pair(self, a: ArrayLike, b: ArrayLike) -> tuple[Array, Array, tuple[int, ...]]:
         """Both as arrays, and the shape to which all their axes but the last broadcast."""
