@@ -15,6 +15,7 @@ from smgp.rtl.config import WORD_BITS, Config
 ADDRESS_BITS = 32  # of a word in device memory
 SIZE_BITS = MAX_DIMENSION.bit_length()
 SHIFT_BITS = 6
+BIT_INDEX_BITS = (WORD_BITS - 1).bit_length()
 # 2^31 products of up to 2^62 each, a term as large as their sum, and a sign.
 SUM_BITS = 96
 FAULT = range(len(Fault))

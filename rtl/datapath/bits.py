@@ -10,17 +10,17 @@ from amaranth.lib.wiring import In, Out
 
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.pipeline import delay_line, pack, register, stage
-from smgp.rtl.shapes import SIZE_BITS, Bits, Result, Shapes
+from smgp.rtl.shapes import BIT_INDEX_BITS, SIZE_BITS, Bits, Result, Shapes
 
 # The cycle, counted from the operands' arrival, in which each step is computed.
-_COARSE, _FINE, _COMBINE, _DELIVER = range(4)
+_DIFFER, _COARSE, _FINE, _COMBINE, _DELIVER = range(5)
 _FINE_SHIFT_BITS = 3
 
 
 class BitUnit(wiring.Component):
     """The lanes' counterpart for micro-operations with `bits`: a term is `vector ^ factors`, and terms add by xor.
 
-    A vector to store leaves on `o` 3 cycles after its last term. That is sooner than from the lanes, so a
+    A vector to store leaves on `o` 4 cycles after its last term. That is sooner than from the lanes, so a
     command stores through one unit or the other. Replies leave in order, after the ones have been counted.
     """
 
@@ -49,33 +49,30 @@ class BitUnit(wiring.Component):
 
     def _shift(self, m: Module, ops: list[Any], valid: Value) -> Value:
         """A half of `word << shift` for each word, as a shift down in two steps."""
-        op, nothing = ops[_COARSE], Const(0, WORD_BITS)
-        places = Mux((op.bits == Bits.LOWER) | (op.bits == Bits.UPPER), op.shift[:5], 0)
-        fine = stage(m, ~places[:_FINE_SHIFT_BITS])
-        spare = 2**_FINE_SHIFT_BITS - 1
-        coarse = Cat(Const(0, _FINE_SHIFT_BITS), ~places[_FINE_SHIFT_BITS:], op.bits == Bits.UPPER)
+        op, lanes, spare = ops[_COARSE - 1], self._shapes.config.lanes, 2**_FINE_SHIFT_BITS - 1
+        places = stage(m, Cat(~Mux(_shifts(op), op.shift, 0)[:BIT_INDEX_BITS], op.bits == Bits.UPPER))
+        coarse, fine = Cat(Const(0, _FINE_SHIFT_BITS), places[_FINE_SHIFT_BITS:]), stage(m, places[:_FINE_SHIFT_BITS])
+        with m.If(valid[_DIFFER]):
+            words = stage(m, self.i.payload.vector.as_value() ^ Cat(f[:WORD_BITS] for f in self.i.payload.factors))
         with m.If(valid[_COARSE]):
-            words = [
-                word.as_unsigned() ^ factor[:WORD_BITS]
-                for word, factor in zip(self.i.payload.vector, self.i.payload.factors, strict=True)
-            ]
-            windows = stage(m, Cat((Cat(nothing[1:], word) >> coarse)[: WORD_BITS + spare] for word in words))
+            raised = (Cat(Const(0, WORD_BITS - 1), words.word_select(lane, WORD_BITS)) for lane in range(lanes))
+            windows = stage(m, Cat((word >> coarse)[: WORD_BITS + spare] for word in raised))
         with m.If(valid[_FINE]):
-            parts = (windows.word_select(lane, WORD_BITS + spare) for lane in range(len(words)))
-            term = stage(m, Cat((window >> fine)[:WORD_BITS] for window in parts))
+            each_window = (windows.word_select(lane, WORD_BITS + spare) for lane in range(lanes))
+            term = stage(m, Cat((window >> fine)[:WORD_BITS] for window in each_window))
         return term
 
     def _combine(self, m: Module, ops: list[Any], valid: Value, term: Value) -> Value:
         lanes, op = self._shapes.config.lanes, ops[_COMBINE - 1]
         in_use = stage(m, ~(Const(-1, lanes + 1) << op.count)[: lanes + 1])
-        trimmed = Mux((op.bits == Bits.LOWER) | (op.bits == Bits.UPPER), 0, op.shift)
+        trimmed = stage(m, Mux(_shifts(ops[_COMBINE - 2]), 0, ops[_COMBINE - 2].shift))
         tail = stage(m, Const(2**WORD_BITS - 1) >> trimmed)
         kept = Cat(Mux(in_use[lane + 1], 2**WORD_BITS - 1, Mux(in_use[lane], tail, 0)) for lane in range(lanes))
 
         vector = register(len(term))
         starts = Signal(init=1)
         with m.If(valid[_COMBINE]):
-            m.d.sync += [vector.eq(Mux(starts, term, vector ^ term) & kept)]
+            m.d.sync += vector.eq(Mux(starts, term, vector ^ term) & kept)
             m.d.sync += starts.eq(ops[_COMBINE].result != Result.NONE)
         return vector
 
@@ -104,6 +101,10 @@ class BitUnit(wiring.Component):
             self.replies.valid.eq(replies[-1]),
             self.replies.payload.eq(total),
         ]
+
+
+def _shifts(op: Any) -> Value:
+    return (op.bits == Bits.LOWER) | (op.bits == Bits.UPPER)
 
 
 def _count_ones(m: Module, bits: Value) -> tuple[Value, int]:

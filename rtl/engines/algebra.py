@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 
 from smgp.hal.card.layout import Slot
 from smgp.hal.isa import Op
@@ -131,9 +131,11 @@ class BundleEngine(AskingSequencer):
         words, unused = packed_size(m, x.cols)
         has_rows = stage(m, x.rows.any())
         columns, rows = Loop(m, words), Loop(m, x.rows)
-        # By how many the ones are ahead of what they need.
-        leads = register(WORD_BITS * WORD_BITS)
-        each_lead = [leads.word_select(bit, WORD_BITS) for bit in range(WORD_BITS)]
+        is_tie = Signal()
+        is_vote = Signal()
+        ballot = register(WORD_BITS)
+        majority = _count_votes(m, ballot, is_tie, is_vote)
+        m.d.sync += [is_tie.eq(0), is_vote.eq(0)]
 
         with m.FSM():
             with m.State("start"):
@@ -141,24 +143,21 @@ class BundleEngine(AskingSequencer):
                 rows.restart()
                 m.next = "tie"
             with m.State("tie"), self.reply(m) as word:
-                m.d.sync += leads.eq(Cat((~bit).replicate(WORD_BITS) for bit in word))
+                m.d.sync += [ballot.eq(word), is_tie.eq(1)]
                 m.next = "store"
                 with m.If(has_rows):
                     m.next = "vote"
             with m.State("vote"), self.reply(m) as word:
-                votes = (Cat(1, (~bit).replicate(WORD_BITS - 1)) for bit in word)
-                m.d.sync += leads.eq(
-                    Cat((lead + vote)[:WORD_BITS] for lead, vote in zip(each_lead, votes, strict=True))
-                )
+                m.d.sync += [ballot.eq(word), is_vote.eq(1)]
                 rows.advance()
                 with m.If(rows.last):
                     m.next = "store"
-            with m.State("store"):
-                with self.store(m, ~Cat(lead[-1] for lead in each_lead), target=Slot.OUT, column=columns.index):
-                    columns.advance()
-                    m.next = "tie"
-                    with m.If(columns.last):
-                        m.next = "finish"
+            # The last ballot is counted while the store waits for its turn.
+            with m.State("store"), self.store(m, majority, target=Slot.OUT, column=columns.index):
+                columns.advance()
+                m.next = "tie"
+                with m.If(columns.last):
+                    m.next = "finish"
             with m.State("finish"):
                 self.finish(m)
         self._ask_for_votes(m, Sweep(m, x.rows, words, 1), unused, has_rows)
@@ -187,3 +186,15 @@ class BundleEngine(AskingSequencer):
                 advance()
             with m.State("done"):
                 pass
+
+
+def _count_votes(m: Module, ballot: Value, is_tie: Value, is_vote: Value) -> Value:
+    """The majority in each bit. A lead is the ones less the zeros, less 1 unless a tie is to give 1."""
+    leads = register(WORD_BITS * WORD_BITS)
+    each_lead = [leads.word_select(bit, WORD_BITS) for bit in range(WORD_BITS)]
+    with m.If(is_vote):
+        sums = (lead + Cat(1, (~bit).replicate(WORD_BITS - 1)) for lead, bit in zip(each_lead, ballot, strict=True))
+        m.d.sync += leads.eq(Cat(total[:WORD_BITS] for total in sums))
+    with m.Elif(is_tie):
+        m.d.sync += leads.eq(Cat((~bit).replicate(WORD_BITS) for bit in ballot))
+    return ~Cat(lead[-1] for lead in each_lead)

@@ -10,7 +10,7 @@ from amaranth import Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, connect, flipped
 
-from smgp.rtl.buffers import Fifo, fired
+from smgp.rtl.buffers import Fifo, Skid, fired
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.engines.base import Sequencer
 from smgp.rtl.pipeline import Tally
@@ -32,20 +32,23 @@ class AskingSequencer(Sequencer):
         replies = stream.Signature(WORD_BITS, always_ready=True)
         # `settled`: every store that has been issued is in memory.
         super().__init__(shapes, replies=In(replies), settled=In(1))
-        self._queue = Fifo(WORD_BITS, _OPEN_QUESTIONS, slack=0)
+        self._front = Skid(WORD_BITS)
         self._may_ask = Signal(name="may_ask")
         self._has_asked = Signal(name="has_asked")
         self._is_storing = Signal(name="is_storing")
 
     def new_module(self) -> Module:
         m = Module()
-        m.submodules.queue = self._queue
-        connect(m, flipped(self.replies), self._queue.i)
+        m.submodules.queue = queue = Fifo(WORD_BITS, _OPEN_QUESTIONS, slack=0)
+        m.submodules.front = self._front
+        connect(m, flipped(self.replies), queue.i)
+        connect(m, queue.o, self._front.i)
         was_answered = Signal()
         waiting = Tally(m, _OPEN_QUESTIONS, self._has_asked, was_answered)
         m.d.sync += [
             self._has_asked.eq(0),
-            was_answered.eq(fired(self._queue.o)),
+            self._is_storing.eq(0),
+            was_answered.eq(fired(self._front.o)),
             self._may_ask.eq(waiting.count < _OPEN_QUESTIONS - _COUNTING_LATENCY),
         ]
         return m
@@ -63,17 +66,20 @@ class AskingSequencer(Sequencer):
 
     @contextmanager
     def reply(self, m: Module) -> Iterator[Any]:
-        m.d.comb += self._queue.o.ready.eq(1)
-        with m.If(self._queue.o.valid):
-            yield self._queue.o.payload
+        m.d.comb += self._front.o.ready.eq(1)
+        with m.If(self._front.o.valid):
+            yield self._front.o.payload
 
-    def interject(self, m: Module, **fields: Any) -> Any:
-        """`offer`, ahead of any question."""
-        m.d.comb += self._is_storing.eq(1)
-        return self.offer(m, **fields)
+    @contextmanager
+    def interject(self, m: Module, **fields: Any) -> Iterator[None]:
+        """`offer`, ahead of any question. The questions pause a cycle later, and so for a cycle longer."""
+        m.d.sync += self._is_storing.eq(1)
+        with m.If(self._is_storing), self.offer(m, **fields):
+            yield
 
     def store(self, m: Module, word: Any, **place: Any) -> Any:
         return self.interject(m, scalar=word, count=1, result=Result.STORE, **place)
 
     def finish(self, m: Module) -> None:
-        self.interject(m, result=Result.FINISH, count=1)
+        with self.interject(m, result=Result.FINISH, count=1):
+            pass

@@ -12,9 +12,7 @@ from smgp.hal.card.layout import SCALAR_WORDS, Slot
 from smgp.hal.isa import SIGNATURES, Op
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.pipeline import stage
-from smgp.rtl.shapes import COMMAND, FAULT, Result, Shapes
-
-BIT_INDEX_BITS = (WORD_BITS - 1).bit_length()
+from smgp.rtl.shapes import BIT_INDEX_BITS, COMMAND, FAULT, Result, Shapes
 
 
 def packed_size(m: Module, bits: Value) -> tuple[Any, Any]:

@@ -10,10 +10,10 @@ from smgp.hal.card.layout import Slot
 from smgp.hal.isa import Op
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.engines.asking import AskingSequencer
-from smgp.rtl.engines.base import BIT_INDEX_BITS, packed_size
+from smgp.rtl.engines.base import packed_size
 from smgp.rtl.engines.ranking import Ranking
 from smgp.rtl.pipeline import Loop, register, stage
-from smgp.rtl.shapes import Bits, Factor, Result, Source
+from smgp.rtl.shapes import BIT_INDEX_BITS, Bits, Factor, Result, Source
 
 
 class SearchEngine(AskingSequencer):
