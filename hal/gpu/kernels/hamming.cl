@@ -40,7 +40,8 @@ KERNEL by_popcount(OPERANDS, SHAPE, ARRAY(const int, chosen)) {
         int distance = 0;
         UNROLLED(member, TEAM) distance += shares[b][r * TEAM + member];
         distances[b][r] = IS_CANDIDATE(first_row + r) ? distance : FAR;
-        if (!MINIMA && (chosen || first_row + r < rows)) AT(out, first_query + b, place * SEGMENT + r) = distances[b][r];
+        if (!MINIMA && (chosen || first_row + r < rows))
+            AT(out, first_query + b, place * SEGMENT + r) = distances[b][r];
     }
 #if MINIMA
     BARRIER();
