@@ -18,7 +18,7 @@ from smgp.hal.formats import Array
 _EDGE_BYTES, _SIMPLEX_BYTES = 120, 64
 _MOST_CORNERS = 64  # counting larger simplices would take long, and change no verdict
 # On noise its matrices fill in, so that time and memory grow far faster. For dimension 1, and for those above.
-_MOST_UNRELATED = 400, 150
+_MOST_UNRELATED = 300, 150
 
 
 def require_room_for_higher_bars(n: int, max_dimension: int) -> None:

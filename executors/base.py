@@ -18,7 +18,7 @@ from smgp.executors.eigen import Eigenpairs, Progress, smallest_eigenpairs
 from smgp.executors.graphs import as_adjacency
 from smgp.executors.host_workspace import HostWorkspace
 from smgp.executors.matmul import multiply
-from smgp.executors.offload import Offload
+from smgp.executors.offload import Offload, free_collected
 from smgp.executors.scaling import real_array
 from smgp.executors.workspace import Stats, Workspace
 from smgp.hal import SMGPU_HAL, DeviceError, DeviceFaultError, DeviceTimeoutError
@@ -136,6 +136,7 @@ class Executor:
         if self.hal is None or op_class not in self.accel_ops:
             yield None
             return
+        free_collected(self.hal)
         try:
             yield self.hal
         except DeviceFaultError:

@@ -15,14 +15,18 @@ def hamming(queries: Array, memory: Array) -> Array:
     """The distance from each query to each row of memory, as int32."""
     distances = np.empty((len(queries), len(memory)), np.int32)
     width = queries.shape[1]
-    queries = _long_words(queries)[:, None]
     rows = max(1, min(_TILE_WORDS // width, len(memory)))
-    together = max(1, _TILE_WORDS // (rows * width))
+    together = max(1, min(_TILE_WORDS // (rows * width), len(queries)))
+    # Of an even width, since counting the ones of 64 bits costs no more than counting those of 32.
+    scratch = np.zeros((together, rows, width + width % 2), np.uint32)
     for start in range(0, len(memory), rows):
-        tile = _long_words(memory[start : start + rows])
         for first in range(0, len(queries), together):
-            differing = np.bitwise_count(queries[first : first + together] ^ tile)
-            differing.sum(axis=2, dtype=np.int32, out=distances[first : first + together, start : start + rows])
+            out = distances[first : first + together, start : start + rows]
+            differing = scratch[: out.shape[0], : out.shape[1]]
+            np.bitwise_xor(
+                queries[first : first + together, None], memory[start : start + rows], differing[..., :width]
+            )
+            np.bitwise_count(differing.view(np.uint64)).sum(axis=2, dtype=np.int32, out=out)
     return distances
 
 
@@ -37,6 +41,15 @@ def hamming_matrix(stats: Stats, words: Array) -> Array:
     return distances
 
 
+def search(queries: Array, memory: Array, k: int, skip: Array | None) -> tuple[Array, Array]:
+    # Gathering a row costs about as much as comparing it.
+    if skip is None or 2 * np.count_nonzero(skip) < len(skip):
+        return nearest(hamming(queries, memory), k, skip)
+    kept = np.flatnonzero(~skip)
+    places, distances = nearest(hamming(queries, memory[kept]), k, None)
+    return kept[places], distances
+
+
 def nearest(distances: Array, k: int, skip: Array | None) -> tuple[Array, Array]:
     """The columns and values of each row's k smallest distances, in order, and of equals the lowest column."""
     keys = distances.astype(np.int64) << WORD_BITS | np.arange(distances.shape[1])
@@ -45,13 +58,3 @@ def nearest(distances: Array, k: int, skip: Array | None) -> tuple[Array, Array]
     keys.partition(k - 1, axis=1)
     best = np.sort(keys[:, :k], axis=1)
     return best & 0xFFFFFFFF, best >> WORD_BITS
-
-
-def _long_words(words: Array) -> Array:
-    """Counting the ones of 64 bits costs no more than counting those of 32."""
-    rows, width = words.shape
-    if width % 2 == 0:
-        return np.ascontiguousarray(words).view(np.uint64)
-    padded = np.empty((rows, width + 1), np.uint32)
-    padded[:, :width], padded[:, width] = words, 0
-    return padded.view(np.uint64)

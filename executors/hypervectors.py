@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from smgp.executors import hamming
 from smgp.executors.base import Executor
-from smgp.executors.hamming import hamming, hamming_matrix, nearest
 from smgp.executors.offload import Offload
 from smgp.hal.formats import Array, Format, pack_bits, words_for
 from smgp.hal.isa import MAX_NEAREST, Op, View
-
-__all__ = ["PackedMemory", "hamming_matrix"]
 
 # Queries are taken in batches, so that no more distances than this are held at once.
 _HELD_DISTANCES = 1 << 24
@@ -78,12 +76,14 @@ class PackedMemory:
             step = max(1, _HELD_DISTANCES // (max(k, queries.shape[1]) if selects else self._count))
             for start in range(0, len(queries), step):
                 batch = slice(start, start + step)
-                if mirror is not None and selects:
+                if mirror is None:
+                    self.executor.stats.host["search"] += 1
+                    rows[batch], distances[batch] = hamming.search(queries[batch], self.words, k, skip)
+                elif selects:
                     rows[batch], distances[batch] = mirror.search(queries[batch], k, skip)
                 else:
-                    found = hamming(queries[batch], self.words) if mirror is None else mirror.hamming(queries[batch])
-                    self.executor.stats.host["search" if mirror is None else "select"] += 1
-                    rows[batch], distances[batch] = nearest(found, k, skip)
+                    self.executor.stats.host["select"] += 1
+                    rows[batch], distances[batch] = hamming.nearest(mirror.hamming(queries[batch]), k, skip)
             self._mirror = mirror
         return rows, distances
 

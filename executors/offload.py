@@ -35,8 +35,6 @@ class Offload:
         self.stats = stats
         self._handles: set[int] = set()
         self._collected = _COLLECTED.setdefault(hal, [])
-        if self._collected:
-            free_collected(hal)
 
     def __del__(self) -> None:
         self._collected += self._handles

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import squareform
 
 from smgp.executors.base import Executor
-from smgp.executors.hypervectors import hamming_matrix
+from smgp.executors.hamming import hamming_matrix
 from smgp.executors.limits import require_memory
 from smgp.executors.offload import Offload
 from smgp.executors.workspace import Stats

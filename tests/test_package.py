@@ -52,8 +52,9 @@ def test_imports_point_one_way(layer):
 
 
 def test_importing_loads_no_device_library():
-    code = "import sys, smgp.core.spectral, smgp.hw.executor, smgp.cli.app; print(*sys.modules)"
-    assert not {"amaranth", "cocotb", "cffi", "pyopencl", "cupy", "pyarrow", "matplotlib"} & set(
+    modules = "core.spectral", "core.topology", "core.category", "utils.io", "hw.executor", "cli.app"
+    code = f"import sys, {', '.join(f'smgp.{name}' for name in modules)}; print(*sys.modules)"
+    assert not {"amaranth", "cocotb", "cffi", "pyopencl", "cupy", "pyarrow", "matplotlib", "ripser"} & set(
         run(sys.executable, "-c", code).split()
     )
 
@@ -66,14 +67,18 @@ def test_examples(name):
     assert float(report.split()[-1]) < 1e-6
 
 
-@pytest.mark.parametrize("example", ["graph_memory", "hypervectors", "topology", "rewriting"])
-def test_an_example_of_each_class_prints_the_same_on_every_device(example, tmp_path):
-    reports = {
-        run(sys.executable, ROOT / f"examples/{example}.py", cwd=tmp_path, SMGP_DEVICE=name).replace(name, "")
-        for name in REAL_DEVICES
-    }
-    assert len(reports) == 1
-    assert reports.pop().strip()
+@pytest.mark.parametrize("name", REAL_DEVICES)
+@pytest.mark.parametrize(
+    ("example", "finding"),
+    [
+        ("graph_memory", "recalls Plato"),
+        ("hypervectors", r"gives (\[.*\]); the table has \1"),
+        ("topology", "form 4 groups"),
+        ("rewriting", "3 rewrites replay: True"),
+    ],
+)
+def test_the_example_of_each_class(name, example, finding, tmp_path):
+    assert re.search(finding, run(sys.executable, ROOT / f"examples/{example}.py", cwd=tmp_path, SMGP_DEVICE=name))
 
 
 @pytest.mark.parametrize("name", [*REAL_DEVICES, *{"sim"} & {*CARDS}])
@@ -96,10 +101,13 @@ def test_the_golden_model_scripts_fail_on_a_wrong_answer(work, kind, method, mon
         runpy.run_path(ROOT / f"examples/gold_{work}_model.py")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/hal.md"])
-def test_the_python_in_the_docs_runs(page, monkeypatch):
+@pytest.mark.parametrize(
+    "page", ["README", "docs/api", "docs/hal", "docs/hypervectors", "docs/topology", "docs/rewriting", "docs/files"]
+)
+def test_the_python_in_the_docs_runs(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SMGP_EMULATE", "model")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
 

@@ -250,7 +250,7 @@ def test_sizes_that_would_exhaust_memory_are_refused(executor, monkeypatch):
     assert not executor.stats.device + executor.stats.host
 
 
-@pytest.mark.parametrize(("n", "max_dimension"), [(402, 1), (152, 2)])
+@pytest.mark.parametrize(("n", "max_dimension"), [(302, 1), (152, 2)])
 def test_many_unrelated_vectors_are_refused_above_dimension_0(n, max_dimension):
     graph = SpectralMemoryGraph(seed=0)
     for node in range(n):

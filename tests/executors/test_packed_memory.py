@@ -8,7 +8,8 @@ import pytest
 from support import DEVICES
 
 from smgp.executors import hypervectors
-from smgp.executors.hypervectors import PackedMemory, hamming_matrix
+from smgp.executors.hamming import hamming_matrix
+from smgp.executors.hypervectors import PackedMemory
 from smgp.executors.workspace import Stats
 from smgp.hal import DeviceTimeoutError
 

@@ -9,6 +9,9 @@ from smgp.hal.gpu.launcher import source_of
 FILES = {
     "elementwise": [{"SOURCE": "double", "SOURCE_FIXED": 0}, {"SOURCE": "int", "SOURCE_FIXED": 1}],
     "laplacian": [{}],
+    "matching": [{}],
+    "scan": [{}],
+    "spanning_tree": [{"WORKERS": 256, "BATCH": 8}],
     "matmul": [{"CELLS": 4}],
     "pattern": [{"LONG_ROW": 64}],
     "reduce": [{}],

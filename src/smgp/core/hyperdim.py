@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +63,13 @@ class HyperdimensionalMemory:
         words = seeded_words(self._entropy, _GENERATED, self._generated + np.arange(n), self.dim)
         self._generated += len(words)
         return unpack(words, self.dim)
+
+    def position(self) -> tuple[Any, int]:
+        """The seed that was used, even if none was given, and how many vectors have been generated."""
+        return self._entropy, self._generated
+
+    def resume(self, generated: int) -> None:
+        self._generated = generated
 
     def vector_for_node(self, serial: int) -> Array:
         """The same vector for the same number, so that a graph need not store it."""

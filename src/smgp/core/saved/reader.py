@@ -69,7 +69,7 @@ def _tables(arrays: Arrays, executor: Executor) -> Tables:
     if content["entropy"] is None:
         raise ValueError("the seed is missing")
     hd = HyperdimensionalMemory(content["dim"], decode(content["entropy"]), executor)
-    hd._generated = _number(content["generated"], "generated", _MAX_SERIAL)
+    hd.resume(_number(content["generated"], "generated", _MAX_SERIAL))
 
     nodes = NodeTable(list(map(decode, content["ids"])))
     if len(nodes.slot_of) < len(nodes):

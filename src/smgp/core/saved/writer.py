@@ -34,10 +34,11 @@ def write_archive(stream: IO[bytes], tables: Tables) -> None:
         return f"edge {edges.key(slots[row])!r} from {source!r} to {target!r}"
 
     vector_types, vector_arrays = _vector_groups(nodes.vectors, node)
+    entropy, generated = hd.position()
     content = {
         "dim": operator.index(hd.dim),
-        "entropy": encode(np.array(hd._entropy, object).tolist()),
-        "generated": operator.index(hd._generated),
+        "entropy": encode(np.array(entropy, object).tolist()),
+        "generated": operator.index(generated),
         "next_serial": nodes.vectors.serial(len(nodes)),
         "ids": _encoded(nodes.ids, lambda row: f"the id of {node(row)}"),
         "labels": _names(nodes.attributes, lambda row: f"the label of {node(row)}"),
