@@ -13,6 +13,12 @@ BOTH = pytest.mark.parametrize("op", [Op.EXTEND, Op.FILTER], ids=lambda op: op.l
 UNTOUCHED = -7
 
 
+@pytest.fixture
+def sized(device):
+    """The full sizes are for the windows and scans of GPUs, and would teach nothing about the card."""
+    return lambda full, small: small if device.info.lanes else full
+
+
 def case_of(op, indptr, indices, x, capacity, start=0, **codes):
     """Anchored at column 0; a filter looks for the last column. Codes must be 1."""
     x = np.asarray(x)
