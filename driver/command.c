@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Checking commands. The card stays inside operands whose shapes agree, so that is what is checked here,
- * with each operand's place in a buffer of the caller's. Operands that overlap spoil only the caller's results.
+ * with each operand's place in a buffer of the caller's. Operands that overlap spoil the caller's results,
+ * or at worst never finish, as a halt does.
  */
 #include <linux/ctype.h>
 

@@ -17,8 +17,9 @@ from smgp.hal.formats import Array
 # What Ripser takes on points in a few dimensions.
 _EDGE_BYTES, _SIMPLEX_BYTES = 120, 64
 _MOST_CORNERS = 64  # counting larger simplices would take long, and change no verdict
-# On noise its matrices fill in, so that time and memory grow far faster. For dimension 1, and for those above.
-_MOST_UNRELATED = 300, 150
+# On noise its matrices fill in, so that time and memory grow far faster. For dimensions 1, 2, 3, and those above.
+_MOST_UNRELATED = 300, 150, 100, 75
+_LEAST_COST = 1e-6
 
 
 def require_room_for_higher_bars(n: int, max_dimension: int) -> None:
@@ -34,11 +35,11 @@ def refuse_noise(tree_lengths: Array, dim: int, max_dimension: int) -> None:
     """A vector counts as unrelated if its edge in the tree has a cosine that chance alone would give."""
     cosines = 1 - tree_lengths
     unrelated = np.count_nonzero((cosines > 0) & (cosines < min(5 / math.sqrt(dim), 0.4)))
-    if unrelated > (most := _MOST_UNRELATED[max_dimension > 1]):
+    if unrelated > (most := _MOST_UNRELATED[min(max_dimension, len(_MOST_UNRELATED)) - 1]):
         raise ValueError(
             f"{unrelated:,} nodes have vectors unrelated to the rest, as nodes do by default, and dimension "
-            f"{max_dimension} is too slow for more than {most} of those; use max_dimension=0, or pass "
-            "compute_distance_matrix('graph') for the shape of the edges"
+            f"{max_dimension} is too slow for more than {most} of those; use max_dimension=0, or give "
+            "compute_persistence the matrix of compute_distance_matrix('graph') for the shape of the edges"
         )
 
 
@@ -91,6 +92,13 @@ def _best_moves(a: Array, b: Array, p: float) -> Array:
     moves = np.zeros((size, size))
     moves[:n, : len(b)] = cdist(a, b, "chebyshev")
     moves[:n, len(b) :], moves[n:, : len(b)] = np.diff(a) / 2, np.diff(b).T / 2
-    costs = moves / (moves.max(initial=0) or 1)
-    costs **= p
-    return np.asarray(moves[linear_sum_assignment(costs)])
+    scale = moves.max(initial=0)
+    while True:
+        # The last matching costs at most `size`, so dearer moves need not be told apart.
+        costs = np.minimum(moves / (scale or 1), (2 * size) ** (1 / p))
+        best = np.asarray(moves[linear_sum_assignment(np.power(costs, p, out=costs))])
+        longest = best.max(initial=0)
+        # For a large p, the costs of the moves that matter may have been lost in rounding.
+        if not longest or p == 1 or (longest / scale) ** p > _LEAST_COST:
+            return best
+        scale = longest

@@ -18,7 +18,7 @@ from smgp.rtl.datapath.root import Root
 from smgp.rtl.datapath.selector import Selector
 from smgp.rtl.datapath.storer import Storer
 from smgp.rtl.pipeline import stage
-from smgp.rtl.shapes import COMMAND, Bits, Result, Shapes, Source
+from smgp.rtl.shapes import COMMAND, Result, Shapes, Source
 
 # An engine may send this many results to FEEDBACK before it takes the first.
 FEEDBACK_DEPTH = 32
@@ -78,7 +78,6 @@ class Datapath(wiring.Component):
 
         by_source = {Source.MEMORY: lines, Source.FEEDBACK: feedback, Source.HOST: from_host}
         inboxes = [by_source[source] for source in QUEUED_SOURCES]
-        is_for_lanes = selector.o.payload.outcome.bits == Bits.OFF
         feeds_back = lanes.o.payload.outcome.result == Result.FEEDBACK
         m.d.comb += [
             locator.command.eq(self.command),
@@ -97,7 +96,7 @@ class Datapath(wiring.Component):
             root.i.payload.eq(lanes.radicands.payload.radicand),
             self.issued.eq(issuer.o.valid),
             self.all_stored.eq(issuer.all_stored),
-            lanes.i.valid.eq(selector.o.valid & is_for_lanes),
+            lanes.i.valid.eq(selector.o.valid & selector.is_for_lanes),
             lanes.i.payload.eq(selector.o.payload),
         ]
 
@@ -109,7 +108,10 @@ class Datapath(wiring.Component):
         if config.engines & _BIT_ENGINES:
             m.submodules.bits = bits = BitUnit(shapes)
             connect(m, bits.replies, flipped(self.replies))
-            m.d.comb += [bits.i.valid.eq(selector.o.valid & ~is_for_lanes), bits.i.payload.eq(selector.o.payload)]
+            m.d.comb += [
+                bits.i.valid.eq(selector.o.valid & ~selector.is_for_lanes),
+                bits.i.payload.eq(selector.o.payload),
+            ]
             stores, result = stores | bits.o.valid, Mux(bits.o.valid, bits.o.payload, result)
         m.d.sync += storer.i.valid.eq(stores)
         m.d.comb += storer.i.payload.eq(stage(m, result))

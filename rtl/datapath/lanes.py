@@ -24,6 +24,7 @@ _MAX_SHIFT = 2**SHIFT_BITS - 1
 def _control_signature(lanes: int) -> wiring.Signature:
     """What all lanes share. Each signal is timed for the step that uses it."""
     widths = {
+        "arrives": 1,
         "upper": 1,
         "accumulates": 1,
         "starts": 1,
@@ -41,6 +42,12 @@ def _control_signature(lanes: int) -> wiring.Signature:
         "fine_shift": _FINE_SHIFT_BITS,
     }
     return wiring.Signature({name: Out(width) for name, width in widths.items()})
+
+
+def _halves(m: Module, word: Value) -> tuple[Value, Value]:
+    """One cycle later."""
+    staged = stage(m, word)
+    return staged[:16], staged[16:].as_signed()
 
 
 class Lane(wiring.Component):
@@ -70,13 +77,13 @@ class Lane(wiring.Component):
         return m
 
     def _multiply(self, m: Module) -> Value:
-        # Four products that each fit one 18 x 18 multiplier, from registers that are free to sit beside it.
-        factor = stage(m, self.factor)
-        element = stage(m, self.element)
-        a_low, a_high = factor[:16], factor[16:].as_signed()
-        b_low, b_high = element[:16], element[16:].as_signed()
+        # Four products that each fit one 18 x 18 multiplier. Each has registers of its own, which are free to sit
+        # beside it; the enable only keeps synthesis from merging the two copies.
+        (a_low, a_high), (b_low, b_high) = _halves(m, self.factor), _halves(m, self.element)
         low = stage(m, a_low * b_low)
         high = stage(m, (a_high * b_high)[:WORD_BITS])
+        with m.If(self.control.arrives):
+            (a_low, a_high), (b_low, b_high) = _halves(m, self.factor), _halves(m, self.element)
         # Both fit a word, because no factor is larger than 2^31.
         cross_a = stage(m, (a_high * b_low)[:WORD_BITS].as_signed())
         cross_b = stage(m, (a_low * b_high)[:WORD_BITS].as_signed())
@@ -163,6 +170,7 @@ class Lanes(wiring.Component):
         with m.If(control.accumulates):
             m.d.sync += starts.eq(control.ends)
         m.d.comb += [
+            control.arrives.eq(self.i.valid),
             control.upper.eq(ops[_COMBINE].upper),
             control.accumulates.eq(valid[_ACCUMULATE - 1]),
             control.starts.eq(starts),

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 from smgp.rtl.buffers import Inbox
 from smgp.rtl.config import WORD_BITS
 from smgp.rtl.pipeline import delay_line, pack, register, stage
-from smgp.rtl.shapes import Factor, Keep, Shapes, Source
+from smgp.rtl.shapes import Bits, Factor, Keep, Shapes, Source
 
 _ARRIVAL = Inbox.LATENCY - 1  # the issuer has spent one cycle
 _LATENCY = _ARRIVAL + 4
@@ -30,6 +30,7 @@ class Selector(wiring.Component):
             {
                 "i": In(stream.Signature(shapes.loaded, always_ready=True)),
                 "o": Out(stream.Signature(shapes.product, always_ready=True)),
+                "is_for_lanes": Out(1),
                 "line": In(config.memory_bits),
                 "previous_line": In(config.memory_bits),
                 "feedback": In(config.vector_bits),
@@ -59,10 +60,12 @@ class Selector(wiring.Component):
         for lane, factor in enumerate(self.o.payload.factors):
             chosen = stage(m, Mux(is_by_lane, held[lane], common))
             m.d.comb += factor.eq(chosen)
+        outcomes = delay_line(m, pack(shapes.outcome, self.i.payload), _LATENCY)
+        m.d.sync += self.is_for_lanes.eq(outcomes[-2].bits == Bits.OFF)
         m.d.comb += [
             self.o.valid.eq(valid[-1]),
             self.o.payload.vector.eq(stage(m, vector)),
-            self.o.payload.outcome.eq(delay_line(m, pack(shapes.outcome, self.i.payload), _LATENCY)[-1]),
+            self.o.payload.outcome.eq(outcomes[-1]),
         ]
         return m
 

@@ -173,7 +173,7 @@ class BundleEngine(AskingSequencer):
             with m.Elif(sweep.rows.last):
                 m.next = "tie"
 
-        with self.ahead(m), m.FSM(name="asker_fsm"):
+        with self.ahead(m):
             with m.State("start"):
                 sweep.restart()
                 m.next = "tie"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, connect, flipped
 
@@ -32,10 +32,11 @@ class AskingSequencer(Sequencer):
         replies = stream.Signature(WORD_BITS, always_ready=True)
         # `settled`: every store that has been issued is in memory.
         super().__init__(shapes, replies=In(replies), settled=In(1))
+        self._main, self._asker = (stream.Signature(shapes.micro_op).create(path=(name,)) for name in ("main", "asker"))
+        self._port = self._main
         self._front = Skid(WORD_BITS)
         self._may_ask = Signal(name="may_ask")
         self._has_asked = Signal(name="has_asked")
-        self._is_storing = Signal(name="is_storing")
 
     def new_module(self) -> Module:
         m = Module()
@@ -47,14 +48,29 @@ class AskingSequencer(Sequencer):
         waiting = Tally(m, _OPEN_QUESTIONS, self._has_asked, was_answered)
         m.d.sync += [
             self._has_asked.eq(0),
-            self._is_storing.eq(0),
             was_answered.eq(fired(self._front.o)),
             self._may_ask.eq(waiting.count < _OPEN_QUESTIONS - _COUNTING_LATENCY),
         ]
+
+        # The main machine gets its turn a cycle after it first offers, which keeps the choice in a register.
+        main, asker, port = self._main, self._asker, self.micro_ops
+        is_main_turn = Signal()
+        m.d.sync += is_main_turn.eq(main.valid)
+        m.d.comb += [
+            port.valid.eq(Mux(is_main_turn, main.valid, asker.valid)),
+            port.payload.eq(Mux(is_main_turn, main.payload, asker.payload)),
+            main.ready.eq(port.ready & is_main_turn),
+            asker.ready.eq(port.ready & ~is_main_turn),
+        ]
         return m
 
-    def ahead(self, m: Module) -> Any:
-        return m.If(~self._is_storing)
+    @contextmanager
+    def ahead(self, m: Module) -> Iterator[None]:
+        """The asking state machine."""
+        self._port = self._asker
+        with m.FSM(name="asker_fsm"):
+            yield
+        self._port = self._main
 
     @contextmanager
     def ask(self, m: Module, **fields: Any) -> Iterator[None]:
@@ -70,16 +86,5 @@ class AskingSequencer(Sequencer):
         with m.If(self._front.o.valid):
             yield self._front.o.payload
 
-    @contextmanager
-    def interject(self, m: Module, **fields: Any) -> Iterator[None]:
-        """`offer`, ahead of any question. The questions pause a cycle later, and so for a cycle longer."""
-        m.d.sync += self._is_storing.eq(1)
-        with m.If(self._is_storing), self.offer(m, **fields):
-            yield
-
     def store(self, m: Module, word: Any, **place: Any) -> Any:
-        return self.interject(m, scalar=word, count=1, result=Result.STORE, **place)
-
-    def finish(self, m: Module) -> None:
-        with self.interject(m, result=Result.FINISH, count=1):
-            pass
+        return self.offer(m, scalar=word, count=1, result=Result.STORE, **place)

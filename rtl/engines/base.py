@@ -35,6 +35,7 @@ class Sequencer(wiring.Component):
         self.lanes = shapes.config.lanes
         ports = {"command": In(COMMAND), "micro_ops": Out(stream.Signature(shapes.micro_op)), "fault": Out(FAULT)}
         super().__init__(ports | more_ports)
+        self._port = self.micro_ops
 
     @classmethod
     def commands(cls) -> tuple[str, ...]:
@@ -52,13 +53,13 @@ class Sequencer(wiring.Component):
 
     def set(self, m: Module, **fields: Any) -> None:
         """Set fields of the micro-operation on offer."""
-        m.d.comb += [self.micro_ops.payload[name].eq(value) for name, value in fields.items()]
+        m.d.comb += [self._port.payload[name].eq(value) for name, value in fields.items()]
 
     def offer(self, m: Module, when: Any = 1, **fields: Any) -> Any:
         """Offer a micro-operation. What follows in `with self.offer(...)` happens when it is taken."""
         self.set(m, **fields)
-        m.d.comb += self.micro_ops.valid.eq(when)
-        return m.If(self.micro_ops.ready & when)
+        m.d.comb += self._port.valid.eq(when)
+        return m.If(self._port.ready & when)
 
     def finish(self, m: Module) -> None:
         self.offer(m, result=Result.FINISH, count=1)

@@ -179,10 +179,10 @@ class MatchEngine(AskingSequencer):
                 m.next = "hold"
         with m.State("append"), self.store(m, walk.node, target=Slot.OUT, row=walk.written, column=walk.width):
             m.next = "hold"
-        with m.State("hold"), self.interject(m, source=Source.MEMORY, operand=Slot.X, row=walk.row, hold=1, **strip):
+        with m.State("hold"), self.offer(m, source=Source.MEMORY, operand=Slot.X, row=walk.row, hold=1, **strip):
             m.next = "copy"
         with m.State("copy"):
-            with self.interject(m, factor=Factor.HELD, result=Result.STORE, target=Slot.OUT, row=walk.written, **strip):
+            with self.offer(m, factor=Factor.HELD, result=Result.STORE, target=Slot.OUT, row=walk.written, **strip):
                 strips.advance()
                 m.next = "hold"
                 with m.If(strips.last):
@@ -200,7 +200,7 @@ class MatchEngine(AskingSequencer):
             source = Mux(self.operand(slot).present, Source.MEMORY, Source.ONES)
             return self.ask(m, source=source, operand=slot, column=entry, scalar=self.scalar(Op.EXTEND, name))
 
-        with self.ahead(m), m.FSM(name="asker_fsm"):
+        with self.ahead(m):
             with m.State("idle"):
                 entries.restart()
                 columns.restart()

@@ -123,7 +123,7 @@ class SearchEngine(AskingSequencer):
             "resume": resumes,
         }
 
-        with self.ahead(m), m.FSM(name="asker_fsm"):
+        with self.ahead(m):
             with m.State("idle"):
                 blocks.restart()
                 strips.restart()

@@ -104,7 +104,7 @@ class TreeEngine(AskingSequencer):
 
     def _ask_for_nodes(self, m: Module, begins: Any, newest: Any) -> None:
         nodes = Loop(m, self.operand(Slot.OUT).cols)
-        with self.ahead(m), m.FSM(name="asker_fsm"):
+        with self.ahead(m):
             with m.State("idle"):
                 nodes.restart()
                 with m.If(begins):

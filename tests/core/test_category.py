@@ -333,3 +333,22 @@ def test_traces_replay_on_the_first_graph():
     assert replay.verify_rewrite_sequence(rewriter.proof_traces) is True
     assert replay.verify_rewrite_sequence(rewriter.proof_traces[::-1]) is False
     assert (links(replay.graph), replay.proof_traces) == ([("a", "b", "next")], [])
+
+
+def test_numpy_scalars_equal_numbers_and_not_sequences():
+    graph = SpectralMemoryGraph(8)
+    graph.add_node("a", np.int64(1), {"size": np.int64(1)})
+    graph.add_node("b", (1, 2), {"size": [1, 2]})
+    rewriter = GraphRewriter(graph)
+    for wanted, ids in (([1], []), (1, ["a"]), ([1, 2], ["b"])):
+        found = rewriter.match_pattern(pattern([{"constraints": {"properties": {"size": wanted}}}]))
+        assert [match["0"] for match in found] == ids
+    assert rewriter.match_pattern(pattern([(1, 2)])) == [{"0": "b"}]
+    assert [node for node, _ in graph.query_similar(graph.hd.generate(), node_type=(1, 2))] == ["b"]
+
+
+def test_new_nodes_share_no_property_with_their_rule():
+    rewriter, rhs = GraphRewriter(SpectralMemoryGraph(8)), pattern([{"properties": {"tags": []}}])
+    graph = rewriter.apply_dpo_rewrite(pattern(0), rhs, {"node_indices": []}, {})
+    graph.get_node(graph.nodes()[0])["properties"]["tags"].append(1)
+    assert rhs["nodes"][0]["properties"] == {"tags": []}

@@ -239,3 +239,8 @@ def test_the_example_and_the_manual_run(name, monkeypatch, capsys):
     assert "is number 123 of 200" in capsys.readouterr().out
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/hypervectors.md").read_text(), re.DOTALL)
     exec(code, {})
+
+
+def test_vectors_of_different_lengths_are_named():
+    with pytest.raises(ValueError, match="vectors must be vectors of one length"):
+        HyperdimensionalMemory(8).bundle([np.ones(8), np.ones(7)])

@@ -91,7 +91,7 @@ def test_real_vectors_get_the_true_cosine_on_the_host(graph, scale):
 def test_bad_queries(graph):
     query = graph.hd.generate()
     for vector, k, message in (
-        (query, 1, r"shape \(1000,\), not \(1, 1000\)"),
+        (query, 1, r"shape \(1000,\), not \(2, 1000\)"),
         (query[0], -1, "k must not be negative"),
         (np.where(np.arange(DIM) == 4, np.nan, 1), 1, r"vector\[4\] is NaN"),
         ("Plato", 1, "real numbers"),
@@ -150,3 +150,10 @@ def test_nothing_cached_outlives_a_change(edits):
                 graph.remove_node(node)
             elif edit in "qz":
                 assert_ranks_by_cosine(graph, signs if edit == "q" else real, node + 1, label if node % 2 else None)
+
+
+def test_a_real_vector_can_be_changed_in_place(graph):
+    graph.add_node("real", vector=np.arange(float(DIM)))
+    assert graph.query_similar(np.arange(DIM), 1) == [("real", 1.0)]
+    graph.node_vectors()["real"][:] = -3
+    assert graph.query_similar(np.full(DIM, -1), 1) == [("real", 1.0)]

@@ -351,3 +351,16 @@ def test_the_barcode_plot_replaces_a_file_whole_or_not_at_all(tmp_path, diagrams
     with pytest.raises(ValueError, match="'doc' is not supported"):
         analyzer.plot_barcode({"diagrams": diagrams}, earlier)
     assert [file.read_bytes()[:4] for file in tmp_path.iterdir()] == [b"\x89PNG"]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "p", "moves"),
+    [
+        ([1, 1.1, 1e6], [1.11, 1.01, 1e6], 50, [0.01] * 2),
+        ([10, 10.01, 10.02], [10.021, 10.011, 10.001], 150, [1e-3] * 3),
+    ],
+)
+def test_the_matching_is_optimal_for_a_large_p(a, b, p, moves):
+    a, b = ({"diagrams": [[(0, death) for death in deaths]]} for deaths in (a, b))
+    distance = TopologicalAnalyzer(SpectralMemoryGraph()).wasserstein_distance(a, b, p)
+    assert distance == pytest.approx(moves[0] * len(moves) ** (1 / p))

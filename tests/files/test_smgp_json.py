@@ -87,3 +87,16 @@ def test_from_file_tells_the_form_from_an_edge_list(write, tmp_path):
 def test_bad_documents_are_refused(write, document, message):
     with pytest.raises(ValueError, match=rf"graph\.json: .*{message}"):
         load_graph(write(document))
+
+
+def test_an_edge_without_a_key_gets_an_unused_one(write):
+    edges = [{"source": 7, "target": 7, "key": key} for key in ("e1", None, "e3")]
+    graph = load_graph(write(DOCUMENT | {"edges": edges}))
+    graph.add_edge(7, 7)
+    keys = [key for _, _, key, _ in graph.edges()]
+    assert (keys[::2], len(set(keys))) == (["e1", "e3"], 4)
+
+
+def test_json_is_not_written(tmp_path):
+    with pytest.raises(ValueError, match="JSON is only read"):
+        save_graph(SpectralMemoryGraph(), tmp_path / "graph.json")

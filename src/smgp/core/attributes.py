@@ -38,7 +38,7 @@ class Attributes:
 
     def named(self, slots: Array, name: Any) -> Array:
         """Which of these slots have this name."""
-        return np.asarray(np.array([known == name for known in self.names], bool)[self.codes[slots]])
+        return np.asarray(np.array([equal(known, name) for known in self.names], bool)[self.codes[slots]])
 
     def distinct(self, slots: Array) -> tuple[Array, list[Any]]:
         """These slots' codes in a list of their names, where equal names, such as 1 and 1.0, are one."""
@@ -65,6 +65,15 @@ class Attributes:
         return (np.cumsum(used, dtype=np.int32) - 1)[codes], [
             self.names[code] for code in np.flatnonzero(used).tolist()
         ]
+
+
+def equal(a: Any, b: Any) -> bool:
+    """`==`, but NumPy's arrays and scalars do not broadcast."""
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return bool(np.array_equal(a, b))
+    if isinstance(a, np.generic) or isinstance(b, np.generic):
+        return not isinstance(a, list | tuple) and not isinstance(b, list | tuple) and bool(a == b)
+    return bool(a == b)
 
 
 def with_room(array: Array, length: int) -> Array:

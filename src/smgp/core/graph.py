@@ -43,7 +43,6 @@ class SpectralMemoryGraph:
     def __init__(self, hd_dim: int = 10000, seed: int | None = None, executor: Executor | None = None) -> None:
         self.executor = executor_or_software(executor)
         self.hd = HyperdimensionalMemory(hd_dim, seed, self.executor)
-        self.revision = 0  # rises at each change of nodes, labels, vectors or edges
         self._nodes = NodeTable()
         # The adjacency matrix while it is current. For a graph made from a matrix, it comes before `_edges`.
         self._matrix: sp.csr_array | None = None
@@ -139,9 +138,7 @@ class SpectralMemoryGraph:
         given, own = None if vector is None else np.asarray(vector), dict(properties or {})
         if given is not None and given.shape != (self.hd.dim,):
             raise ValueError(f"a node's vector must have shape ({self.hd.dim},), not {given.shape}")
-        if node_id in self._nodes.slot_of:
-            self.revision += 1
-        else:
+        if node_id not in self._nodes.slot_of:
             self._change()
         slot = self._nodes.put(node_id, label, own, given)
         if self._search is not None:
@@ -206,13 +203,13 @@ class SpectralMemoryGraph:
     ) -> list[tuple[Hashable, float]]:
         """(id, cosine) of the k nodes most like the vector, of those labelled `node_type`; ties in insertion order."""
         query = real_array(vector, "vector")
-        if query.shape != (self.hd.dim,):
+        if query.shape not in ((self.hd.dim,), (1, self.hd.dim)):
             raise ValueError(f"the query vector must have shape ({self.hd.dim},), not {query.shape}")
         if operator.index(k) < 0:
             raise ValueError(f"k must not be negative, but it is {k}")
         if self._search is None or not self._search.suits(self.hd, self.executor):
             self._search = NodeSearch(self._nodes, self.hd, self.executor)
-        slots, scores = self._search.search(query, k, node_type)
+        slots, scores = self._search.search(query.ravel(), k, node_type)
         return [(self._nodes.ids[slot], score) for slot, score in zip(slots.tolist(), scores.tolist(), strict=True)]
 
     def subgraph(self, node_ids: Iterable[Hashable]) -> SpectralMemoryGraph:
@@ -242,8 +239,9 @@ class SpectralMemoryGraph:
         return {node: row for row, node in enumerate(self.nodes())}
 
     def copy(self) -> SpectralMemoryGraph:
-        """An independent graph with the same ids, keys and vectors. Property values are shared."""
-        twin = copy.copy(self)
+        """An independent graph with the same ids, keys and vectors. Property values and real vectors are shared."""
+        twin = object.__new__(type(self))
+        vars(twin).update(self.__getstate__())
         twin.hd, twin._nodes = copy.copy(self.hd), self._nodes.copy()
         if "_edges" in vars(self):
             twin._edges = self._edges.copy()
@@ -267,11 +265,14 @@ class SpectralMemoryGraph:
         """f"e{number}", unless the edge brought another key from a file."""
         return self._edges.key(number)
 
+    def __copy__(self) -> SpectralMemoryGraph:
+        return self.copy()
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_search": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state if "revision" in state else upgraded(state))
+        vars(self).update(state if "_search" in state else upgraded(state))
 
     def __repr__(self) -> str:
         return f"<SpectralMemoryGraph of {self.num_nodes} nodes and {self.num_edges} edges>"
@@ -285,7 +286,6 @@ class SpectralMemoryGraph:
 
     def _change(self) -> EdgeTable:
         edges, self._matrix = self._edges, None
-        self.revision += 1
         return edges
 
     def _slot(self, node_id: Hashable) -> int:

@@ -131,7 +131,7 @@ class HyperdimensionalMemory:
 
         Rows of queries give rows of results. k is capped at the size of the memory.
         """
-        query, k = np.asarray(query), operator.index(k)
+        query, k = _array(query, "query"), operator.index(k)
         if k < 0:
             raise ValueError(f"k must not be negative, but it is {k}")
         queries = _rows(query, self.dim, "query")
@@ -182,8 +182,15 @@ class HyperdimensionalMemory:
         return checked
 
 
+def _array(values: ArrayLike, name: str) -> Array:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must be vectors of one length") from None
+
+
 def _vectors(values: ArrayLike, dim: int, name: str) -> Array:
-    array = np.asarray(values)
+    array = _array(values, name)
     if array.shape[-1:] != (dim,):
         raise ValueError(f"{name} must be vectors of {dim} elements, but its shape is {array.shape}")
     return array
@@ -191,7 +198,7 @@ def _vectors(values: ArrayLike, dim: int, name: str) -> Array:
 
 def _rows(values: ArrayLike, dim: int, name: str) -> Array:
     """A matrix, from that, one vector or an empty list."""
-    array = np.asarray(values)
+    array = _array(values, name)
     if array.shape not in ((0,), (dim,)) and array.shape[1:] != (dim,):
         raise ValueError(f"{name} must have shape ({dim},) or (n, {dim}), not {array.shape}")
     return array.reshape(-1, dim)

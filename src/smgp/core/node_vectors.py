@@ -24,7 +24,7 @@ class Bits(NamedTuple):
 class NodeVectors:
     """A vector that was not given is made from the seed and the node's serial number when asked for.
 
-    The arrays never change, so copies share them.
+    Bits never change, so copies share them. Other vectors are handed out as they are, so nothing caches them.
     """
 
     inherited_serials: Array = field(default_factory=lambda: np.empty(0, np.int64))
@@ -56,7 +56,7 @@ class NodeVectors:
     def get(self, slot: int, hd: HyperdimensionalMemory) -> Array:
         if bits := self.bits.get(slot):
             return bipolar.unpack(bits.words, hd.dim).astype(bits.dtype, copy=False)
-        return self.others[slot].copy() if slot in self.others else hd.vector_for_node(self.serial(slot))
+        return self.others[slot] if slot in self.others else hd.vector_for_node(self.serial(slot))
 
     def packed(self, slots: Array, hd: HyperdimensionalMemory) -> Array:
         """A row of words for each slot; zeros for a vector that is not bipolar."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from smgp.core.attributes import equal
 from smgp.core.graph import EdgeArrays, SpectralMemoryGraph
 from smgp.executors.match_plan import Link, Query
 from smgp.executors.matching import MAX_PATTERN_NODES
@@ -26,9 +27,9 @@ class Node(NamedTuple):
     def accepts(self, label: Any, properties: Mapping[str, Any]) -> bool:
         wanted = self.constraints.get("properties", {})
         return (
-            self.label in (ANY, label)
-            and self.constraints.get("label", label) == label
-            and all(_equal(properties.get(name), value) for name, value in wanted.items())
+            (self.label == ANY or equal(self.label, label))
+            and equal(self.constraints.get("label", label), label)
+            and all(equal(properties.get(name), value) for name, value in wanted.items())
         )
 
 
@@ -110,11 +111,7 @@ def _labellings(nodes: list[Node], graph: SpectralMemoryGraph) -> tuple[list[Arr
 
 def _code(names: list[Any], name: Hashable) -> int:
     """A name that the graph lacks gets a code that nothing has."""
-    return [*names, name].index(name)
-
-
-def _equal(a: Any, b: Any) -> bool:
-    return np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else bool(a == b)
+    return next((code for code, known in enumerate(names) if equal(known, name)), len(names))
 
 
 def _node(given: Any, name: str) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from smgp.core.attributes import equal
 from smgp.core.graph import SpectralMemoryGraph
 from smgp.core.patterns import ANY, Node, Pattern, Rule
 
@@ -31,7 +33,7 @@ def rewrite(graph: SpectralMemoryGraph, rule: Rule, match: Any) -> tuple[list[Ha
     new_edges = []
     for edge in right.edges:
         if {edge.source, edge.target} <= interface and old_keys[edge[:3]]:
-            _present(graph.get_edge(old_keys[edge[:3]].popleft()))["properties"].update(edge.properties)
+            _present(graph.get_edge(old_keys[edge[:3]].popleft()))["properties"].update(copy.deepcopy(edge.properties))
         else:
             new_edges.append(edge)
     for key in itertools.chain.from_iterable(old_keys.values()):
@@ -46,9 +48,9 @@ def rewrite(graph: SpectralMemoryGraph, rule: Rule, match: Any) -> tuple[list[Ha
         else:
             names = (f"gen_{number}_{index}" for number in itertools.count(graph.num_nodes))
             fresh = next(name for name in names if name not in deleted and graph.get_node(name) is None)
-            right_ids.append(graph.add_node(fresh, node.label, node.properties))
+            right_ids.append(graph.add_node(fresh, node.label, copy.deepcopy(node.properties)))
     for source, target, relation, properties in new_edges:
-        graph.add_edge(right_ids[source], right_ids[target], relation, properties)
+        graph.add_edge(right_ids[source], right_ids[target], relation, copy.deepcopy(properties))
     return deleted, [node for index, node in enumerate(right_ids) if index not in interface]
 
 
@@ -80,7 +82,8 @@ def _matched_edges(graph: SpectralMemoryGraph, rule: Rule, ids: list[Hashable]) 
     # Edges that name a relation choose first, or one that takes any could take theirs.
     for index, (source, target, relation, _) in sorted(enumerate(rule.left.edges), key=lambda e: e[1].relation == ANY):
         parallel = free[rows[source], rows[target]]
-        fitting = [place for place in parallel if relation in (ANY, edges.relations[edges.relation_codes[place]])]
+        names = {place: edges.relations[edges.relation_codes[place]] for place in parallel}
+        fitting = [place for place in parallel if relation == ANY or equal(relation, names[place])]
         if not fitting:
             ends = f"from {ids[source]!r} to {ids[target]!r}"
             raise NotApplicableError(f"false match: no edge {ends} is left for edge {index} of lhs")
@@ -101,8 +104,8 @@ def _matched_edges(graph: SpectralMemoryGraph, rule: Rule, ids: list[Hashable]) 
 
 def _update(graph: SpectralMemoryGraph, node_id: Hashable, node: Node) -> Hashable:
     data = _present(graph.get_node(node_id))
-    data["properties"].update(node.properties)
-    if node.label not in (ANY, data["label"]):
+    data["properties"].update(copy.deepcopy(node.properties))
+    if node.label != ANY and not equal(node.label, data["label"]):
         graph.add_node(node_id, node.label, data["properties"], data["vector"])
     return node_id
 

@@ -25,6 +25,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A stream whose content takes the place of `path` if the block ends without an error."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"cannot save {path}: it exists and is not a plain file")
     path = path.resolve()
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

@@ -19,10 +19,8 @@ def save_graph(graph: SpectralMemoryGraph, path: str | os.PathLike[str]) -> str:
     if not isinstance(graph, SpectralMemoryGraph):
         raise TypeError(f"expected a SpectralMemoryGraph, not {type(graph).__name__}")
     file = _with_suffix(Path(path))
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {file}: there is no folder {file.parent}")
-    if file.exists() and not file.is_file():
-        raise FileExistsError(f"cannot save {file}: it exists and is not a plain file")
+    if file.suffix.lower() == ".json":
+        raise ValueError(f"cannot save {file}: a graph is saved as .npz, and JSON is only read")
     with replacing(file) as stream:
         write_archive(stream, graph.tables())
     return str(file)

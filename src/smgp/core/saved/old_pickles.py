@@ -15,7 +15,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     tables: dict[str, Any] = {"_nodes": _nodes(vars(state["_nodes"]))}
     if "_edges" in state:
         tables["_edges"] = _edges(vars(state["_edges"]))
-    return state | tables | {"revision": 0, "_search": None}
+    return state | tables | {"_search": None}
 
 
 def _nodes(old: dict[str, Any]) -> NodeTable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -43,7 +44,10 @@ def read_json(content: bytes, executor: Executor) -> Tables:
         slot = edges.add(source, target, 1.0, edge.get("relation", ""), _properties(edge, place))
         if edge.get("key") is not None:
             keys[slot] = _field(edge, place, "key", str)
-    edges.adopt_keys(keys)
+    # An edge with no key gets that of its number, unless the file uses that for another.
+    taken = set(keys.values())
+    unused = (key for number in itertools.count(len(edges)) if (key := f"e{number}") not in taken)
+    edges.adopt_keys(keys | {n: next(unused) for n in range(len(edges)) if n not in keys and f"e{n}" in taken})
     return tables
 
 
