@@ -21,6 +21,8 @@ except ImportError as error:
     raise ImportError("CuPy is not installed; install smgpu's cuda extra (cuda12 for CUDA 12)") from error
 
 T = TypeVar("T")
+# CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I and CUBLAS_GEMM_DEFAULT, not all of which CuPy names.
+_INT8, _INT32, _COMPUTE_INT32, _ANY_ALGORITHM = 3, 10, 72, -1
 
 
 class CudaDevice(GpuDevice):
@@ -64,6 +66,7 @@ class CudaRuntime:
         with self._device:
             self._stream = cupy.cuda.Stream(non_blocking=True)
         self.multiplies_bits = not runtime.is_hip and int(self._device.compute_capability) >= 80
+        self.multiplies_bytes = self.multiplies_bits
         self._pool = cupy.cuda.MemoryPool()
         self.gemm: Callable[[Gemm], None] | None = partial(self._call, self._gemm)
         self.upload_inline: Callable[[Memory, int, Array], None] | None = partial(self._call, self._upload_inline)
@@ -109,12 +112,17 @@ class CudaRuntime:
         blas = cupy.cuda.cublas
         factors = np.array([call.alpha, call.beta], call.format.storage)
         alpha, beta = factors.ctypes.data, factors.ctypes.data + factors.itemsize
-        a, b, out = [(x.memory.ptr + x.offset * factors.itemsize, x.stride) for x in (call.a, call.b, call.out)]
+        size = 1 if call.format.is_fixed else factors.itemsize
+        a, b = [(x.memory.ptr + x.offset * size, x.stride) for x in (call.a, call.b)]
+        out = call.out.memory.ptr + call.out.offset * factors.itemsize, call.out.stride
         # cuBLAS is column-major, so it is asked for the transposed product.
         shape = self._blas, int(call.transpose_b), int(call.transpose_a), call.cols, call.rows, call.terms
         single = call.format is Format.FLOAT32
         with self._stream:
-            if call.repeats == 1:
+            if call.format.is_fixed:
+                operands = b[0], _INT8, b[1], a[0], _INT8, a[1], beta, out[0], _INT32, out[1]
+                blas.gemmEx(*shape, alpha, *operands, _COMPUTE_INT32, _ANY_ALGORITHM)
+            elif call.repeats == 1:
                 (blas.sgemm if single else blas.dgemm)(*shape, alpha, *b, *a, beta, *out)
             else:
                 batched = blas.sgemmStridedBatched if single else blas.dgemmStridedBatched

@@ -73,7 +73,7 @@ def _argument_type(argument: Any) -> Any:
 
 
 class OpenCLRuntime:
-    multiplies_bits = False
+    multiplies_bits = multiplies_bytes = False
     gemm: Callable[[Gemm], None] | None = None
     upload_inline: Callable[[Memory, int, Array], None] | None = None
 

@@ -26,7 +26,10 @@ ABSENT = DeviceArray(None)
 
 
 class Gemm(NamedTuple):
-    """Row-major `out = alpha * a b + beta * out`, `repeats` times, each array moving on by its step."""
+    """Row-major `out = alpha * a b + beta * out`, `repeats` times, each array moving on by its step.
+
+    In a fixed-point format, which needs `multiplies_bytes`, the elements of a and b are int8 and those of out int32.
+    """
 
     format: Format
     rows: int
@@ -46,6 +49,7 @@ class Gemm(NamedTuple):
 class Runtime(Protocol):
     on_cpu: bool
     multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
+    multiplies_bytes: bool  # whether `gemm` has tensor cores for int8
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
     upload_inline: Callable[[Memory, int, Array], None] | None  # queues a copy of a few unpinned bytes, if it can
 

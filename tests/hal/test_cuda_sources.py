@@ -38,3 +38,14 @@ def test_kernels_compile(format):
 
 def test_a_broken_kernel_does_not():
     assert "missing" in compiler_errors(source_of("reduce", Format.FLOAT32) + "KERNEL broken() { missing(); }")
+
+
+def test_limb_kernels_compile():
+    assert compiler_errors(source_of("limbs", Format.Q8_24, PACK=4)) is None
+
+
+@pytest.mark.parametrize(("down", "transposed", "pack"), [(16, 0, 4), (2, 1, 1)])
+def test_float_tiles_compile(down, transposed, pack):
+    tile = {"DOWN": down, "ROW_CELLS": 4, "ACROSS": 16, "COL_CELLS": 5, "DEPTH": 16}
+    layout = {"TRANSPOSE_A": transposed, "TRANSPOSE_B": transposed, "A_PACK": pack, "B_PACK": pack}
+    assert compiler_errors(source_of("float_tiles", Format.FLOAT32, **tile, **layout)) is None

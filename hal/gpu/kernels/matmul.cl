@@ -4,19 +4,8 @@
     ARRAY(sum, partials), i64 rows, i64 cols, i64 terms, i64 part_terms, i64 transpose_a, i64 transpose_b, \
     i64 subtract
 
-#define STORE(value, row, col)                                            \
-    if (row < rows && col < cols) {                                       \
-        if (partials) {                                                   \
-            partials[(part * rows + row) * cols + col] = value;           \
-        } else {                                                          \
-            sum total = subtract ? negated(value) : value;                \
-            if (z) total = add(total, term(AT(z, row, col), shift));      \
-            AT(out, row, col) = rounded(total, shift, clamped);           \
-        }                                                                 \
-    }
-
 #ifdef CELLS
-// For GPUs. A group of SIDE x SIDE threads owns a tile of the result, and each thread keeps
+// For GPUs, in any format. A group of SIDE x SIDE threads owns a tile of the result, and each thread keeps
 // CELLS x CELLS of its sums in registers.
 #define SIDE 16
 #define TILE (SIDE * CELLS)
@@ -29,6 +18,17 @@
         int down = terms_are_rows ? slot / TILE : slot % DEPTH;                                       \
         i64 i = first + across, k = start + down;                                                     \
         tile[down][across] = i >= size || k >= end ? 0 : terms_are_rows ? AT(matrix, k, i) : AT(matrix, i, k); \
+    }
+
+#define STORE(value, row, col)                                            \
+    if (row < rows && col < cols) {                                       \
+        if (partials) {                                                   \
+            partials[(part * rows + row) * cols + col] = value;           \
+        } else {                                                          \
+            sum total = subtract ? negated(value) : value;                \
+            if (z) total = add(total, term(AT(z, row, col), shift));      \
+            AT(out, row, col) = rounded(total, shift, clamped);           \
+        }                                                                 \
     }
 
 KERNEL tiled(MATMUL_ARGUMENTS) {
@@ -64,29 +64,41 @@ KERNEL tiled(MATMUL_ARGUMENTS) {
 }
 
 #else
-// For CPUs, where barriers are dear and caches do the tiling: a thread owns STRIP rows of PACK columns.
+// For CPUs, where barriers are dear and caches do the tiling: a thread owns STRIP rows of PACK columns, and there
+// are at least PACK columns. The last pack of a row reaches back into its neighbour's, to stay whole.
+#define EACH_ROW(i) _Pragma("unroll") for (int i = 0; i < STRIP; i++)
 
 KERNEL strips(MATMUL_ARGUMENTS) {
     i64 packs = (cols + PACK - 1) / PACK, strips = (rows + STRIP - 1) / STRIP;
-    i64 part = THREAD / (packs * strips), first_row = THREAD / packs % strips * STRIP, first_col = THREAD % packs * PACK;
-    i64 start = part * part_terms, end = min(start + part_terms, terms);
-    if (part && start >= terms) return;
-    i64 a_step = transpose_a ? a_stride : 1, a_rows[STRIP];
+    i64 strip = THREAD / packs, own_col = (THREAD - strip * packs) * PACK, first_col = min(own_col, cols - PACK);
+    i64 part = partials ? strip / strips : 0, first_row = (strip - part * strips) * STRIP;
+    i64 start = part * part_terms, count = min(part_terms, terms - start);
+    if (first_row >= rows || (part && count <= 0)) return;
+
+    i64 a_step = transpose_a ? a_stride : 1;
+    GLOBAL const number *left[STRIP];
     sums totals[STRIP];
-#pragma unroll
-    for (int i = 0; i < STRIP; i++) {
-        a_rows[i] = a_offset + min(first_row + i, rows - 1) * (transpose_a ? 1 : a_stride);
+    EACH_ROW(i) {
+        left[i] = &ITEM(a, min(first_row + i, rows - 1) * (transpose_a ? 1 : a_stride) + start * a_step);
         EACH(j) totals[i].at[j] = empty_sum();
     }
-    bool aligned = !transpose_b && (b_offset | b_stride | cols) % PACK == 0;
-    for (i64 k = start; k < end; k++) {
+    for (i64 k = 0; k < count; k++) {
         pack right;
-        if (aligned) right = PACK_AT(b, k, first_col);
-        else EACH(j) right.at[j] = transpose_b ? AT(b, min(first_col + j, cols - 1), k) : AT(b, k, min(first_col + j, cols - 1));
-#pragma unroll
-        for (int i = 0; i < STRIP; i++) ADD_MULTIPLE(totals[i], a[a_rows[i] + k * a_step], right);
+        EACH(j) right.at[j] = TRANSPOSE_B ? AT(b, first_col + j, start + k) : AT(b, start + k, first_col + j);
+        EACH_ROW(i) ADD_MULTIPLE(totals[i], left[i][k * a_step], right);
     }
-#pragma unroll
-    for (int i = 0; i < STRIP; i++) EACH(j) STORE(totals[i].at[j], first_row + i, first_col + j)
+
+    EACH_ROW(i) if (first_row + i < rows) {
+        i64 row = first_row + i;
+        if (partials) {
+            EACH(j) partials[(part * rows + row) * cols + first_col + j] = totals[i].at[j];
+            continue;
+        }
+        sums total = totals[i];
+        if (subtract) EACH(j) total.at[j] = negated(total.at[j]);
+        if (z) EACH(j) total.at[j] = add(total.at[j], term(AT(z, row, first_col + j), shift));
+        if (first_col == own_col) EACH(j) AT(out, row, first_col + j) = rounded(total.at[j], shift, clamped);
+        else EACH(j) if (first_col + j >= own_col) AT(out, row, first_col + j) = rounded(total.at[j], shift, clamped);
+    }
 }
 #endif

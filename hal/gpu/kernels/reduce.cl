@@ -3,6 +3,7 @@
 
 FUNCTION sum column_sum(GLOBAL const sum *partials, i64 start, i64 end, i64 outputs, i64 output) {
     sum total = empty_sum();
+#pragma unroll 8
     for (i64 part = start; part < end; part++) total = add(total, partials[part * outputs + output]);
     return total;
 }
@@ -26,12 +27,21 @@ KERNEL finish_norms(ARRAY(const sum, partials), ARRAY(number, out), ROUNDING, i6
     if (THREAD < cols) ITEM(out, THREAD) = root(column_sum(partials, 0, parts, cols, THREAD), shift, clamped);
 }
 
+// A team of threads shares each output's parts. Neighbouring threads take neighbouring outputs.
 KERNEL finish_matmul(ARRAY(const sum, partials), ARRAY(const number, z), ARRAY(number, out), ROUNDING,
-                     i64 parts, i64 rows, i64 cols, i64 subtract) {
-    if (THREAD >= rows * cols) return;
-    i64 row = THREAD / cols, col = THREAD - row * cols;
-    sum total = column_sum(partials, 0, parts, rows * cols, THREAD);
-    if (subtract) total = negated(total);
-    if (z) total = add(total, term(AT(z, row, col), shift));
-    AT(out, row, col) = rounded(total, shift, clamped);
+                     i64 parts, i64 rows, i64 cols, i64 subtract, i64 team) {
+    SHARED sum shares[256];
+    int width = 256 / (int)team, member = LANE / width;
+    i64 output = GROUP * width + LANE % width, share = (parts + team - 1) / team;
+    if (output < rows * cols)
+        shares[LANE] = column_sum(partials, member * share, min((member + 1) * share, parts), rows * cols, output);
+    BARRIER();
+    if (!member && output < rows * cols) {
+        i64 row = output / cols, col = output - row * cols;
+        sum total = empty_sum();
+        for (int i = LANE; i < 256; i += width) total = add(total, shares[i]);
+        if (subtract) total = negated(total);
+        if (z) total = add(total, term(AT(z, row, col), shift));
+        AT(out, row, col) = rounded(total, shift, clamped);
+    }
 }
