@@ -4,13 +4,12 @@ Each contender starts from a SciPy adjacency matrix on the host and ends with Nu
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import cupy
@@ -21,22 +20,11 @@ import scipy
 import scipy.sparse as sp
 from cupyx.scipy.sparse.linalg import eigsh as cupy_eigsh
 from graphs import FAMILIES
-from scipy.sparse.linalg import eigsh as scipy_eigsh
+from solving import TOLERANCE, Answer, guide_example_ms, solve_scipy, solve_smgp, timed
 
-from smgp.core.graph import SpectralMemoryGraph
-from smgp.core.spectral import SpectralMethods
 from smgp.executors import HWExecutor
 
-Answer = tuple[np.ndarray, np.ndarray]
-
-TOLERANCE = 1e-5
 SCIPY_CASE = 100_000, 64
-REPEATS = 3
-LONG_SECONDS = 3.0  # a run this long is timed once
-
-
-def solve_smgp(executor: HWExecutor, adjacency: sp.csr_array, k: int, tol: float = TOLERANCE) -> Answer:
-    return SpectralMethods(SpectralMemoryGraph.from_scipy(adjacency, executor), k).compute_eigen(tol)
 
 
 def normalised_on_gpu(adjacency: sp.csr_array, dtype: type) -> Any:
@@ -56,24 +44,6 @@ def solve_cupy(adjacency: sp.csr_array, k: int) -> Answer:
     return 1 - values.get()[::-1], cupy.ascontiguousarray(vectors).get(out=pinned)[:, ::-1]
 
 
-def solve_scipy(adjacency: sp.csr_array, k: int) -> Answer:
-    scale = sp.diags_array(np.maximum(adjacency.sum(axis=1), 1) ** -0.5)
-    values, vectors = scipy_eigsh(scale @ adjacency @ scale, k, which="LA", tol=TOLERANCE)
-    return 1 - values[::-1], vectors[:, ::-1]
-
-
-def timed(solve: Callable[[], Answer]) -> tuple[float, Answer]:
-    """The median of the warm runs, and the last answer."""
-    seconds: list[float] = []
-    while True:
-        start = time.perf_counter()
-        answer = solve()
-        seconds.append(time.perf_counter() - start)
-        if len(seconds) > REPEATS or min(seconds) > LONG_SECONDS:
-            return statistics.median(seconds[1:] or seconds), answer
-        del answer
-
-
 def largest_residual(matrix: Any, answer: Answer) -> float:
     """In float64 through cuSPARSE, which shares no code with our kernels."""
     values, vectors = (cupy.asarray(array).astype(np.float64) for array in answer)
@@ -88,7 +58,7 @@ def float64_spectrum(adjacency: sp.csr_array, matrix: Any, k: int) -> np.ndarray
     return answer[0]
 
 
-def measure(solve: Callable[[], Answer], matrix: Any, spectrum: np.ndarray) -> dict[str, Any]:
+def check(solve: Callable[[], Answer], matrix: Any, spectrum: np.ndarray) -> dict[str, Any]:
     seconds, answer = timed(solve)
     errors = answer[0] - spectrum[: len(answer[0])]
     residual = largest_residual(matrix, answer)
@@ -102,67 +72,74 @@ def measure(solve: Callable[[], Answer], matrix: Any, spectrum: np.ndarray) -> d
     }
 
 
-def run_case(device: str, adjacency: sp.csr_array, k: int, peers: list[str], *reference: Any) -> dict[str, Any]:
+def run_ours(device: str, adjacency: sp.csr_array, k: int, *reference: Any) -> dict[str, Any]:
     free_before = cupy.cuda.runtime.memGetInfo()[0]
     with HWExecutor(device) as executor:
         solve_smgp(executor, adjacency, k)
         # The executor's pool keeps all that it ever took, so this is at least its peak.
-        case: dict[str, Any] = {"device_bytes": free_before - cupy.cuda.runtime.memGetInfo()[0]}
-        case["smgp"] = measure(partial(solve_smgp, executor, adjacency, k), *reference)
-    if "cupy" in peers:
-        case["cupy"] = measure(partial(solve_cupy, adjacency, k), *reference)
-    if "scipy" in peers:
-        case["scipy"] = measure(partial(solve_scipy, adjacency, k), *reference)
-    return case
+        spent = {"device_bytes": free_before - cupy.cuda.runtime.memGetInfo()[0]}
+        spent["steps"] = executor.stats.device["sparse_step"]
+        return spent | check(partial(solve_smgp, executor, adjacency, k), *reference)
 
 
-def row(case: dict[str, Any]) -> str:
-    cells = [f"{case['family']:12} {case['nodes']:9,} k={case['k']:<3} {case['device_bytes'] / 1e9:4.1f} GB"]
-    for name in ("smgp", "cupy", "scipy"):
-        if result := case.get(name):
-            ratio = "" if name == "smgp" else f" ({result['seconds'] / case['smgp']['seconds']:.1f}x)"
+def row(case: dict[str, Any], first: str) -> str:
+    cells = [f"{case['family']:12} {case['nodes']:10,} k={case['k']:<3} {case[first]['device_bytes'] / 1e9:4.1f} GB"]
+    for name, result in case.items():
+        if isinstance(result, dict):
+            ratio = "" if name == first else f" ({result['seconds'] / case[first]['seconds']:.1f}x)"
             wrong = f" WRONG: values {result['value_error']:.1e}, residual {result['residual']:.1e}"
-            cells.append(f"{name} {result['seconds']:.3f} s{ratio}{'' if result['correct'] else wrong}")
+            cells.append(f"{name} {result['seconds']:.4f} s{ratio}{'' if result['correct'] else wrong}")
     return " | ".join(cells)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("-k", type=int, nargs="+", default=[8, 64])
-    parser.add_argument("--peers", nargs="*", choices=["cupy", "scipy"], default=["cupy", "scipy"])
-    parser.add_argument("--json", type=Path, help="write all figures to this file")
-    options = parser.parse_args()
-
+def measure(
+    devices: Sequence[str] = ("cuda", "opencl"),
+    sizes: Sequence[int] = (100_000, 1_000_000),
+    ks: Sequence[int] = (8, 64),
+    peers: Sequence[str] = ("cupy", "scipy"),
+    families: Sequence[Callable[[int], sp.csr_array]] = FAMILIES,
+) -> dict[str, Any]:
+    """A ratio is another contender's time over that of the first device."""
     # The first call loads libraries and compiles kernels, which would pass for a long run.
-    for k in options.k:
+    for k in ks:
         solve_cupy(FAMILIES[0](5000), k)
 
-    cases = []
-    for nodes in options.nodes:
-        for family in FAMILIES:
-            adjacency = family(nodes)
-            matrix = normalised_on_gpu(adjacency, np.float64)
-            spectrum = float64_spectrum(adjacency, matrix, max(options.k))
-            for k in options.k:
-                peers = [peer for peer in options.peers if peer != "scipy" or (nodes, k) == SCIPY_CASE]
-                case = run_case(options.device, adjacency, k, peers, matrix, spectrum)
-                cases.append({"family": family.__name__, "nodes": nodes, "k": k, **case})
-                print(row(cases[-1]), flush=True)
+    cases, solvers = [], {"cupy": solve_cupy, "scipy": solve_scipy}
+    for nodes, family in itertools.product(sizes, families):
+        adjacency = family(nodes)
+        matrix = normalised_on_gpu(adjacency, np.float64)
+        reference = matrix, float64_spectrum(adjacency, matrix, max(ks))
+        for k in ks:
+            case = {"family": family.__name__, "nodes": nodes, "k": k}
+            case |= {device: run_ours(device, adjacency, k, *reference) for device in devices}
+            for peer in (peer for peer in peers if peer != "scipy" or (nodes, k) == SCIPY_CASE):
+                case[peer] = check(partial(solvers[peer], adjacency, k), *reference)
+            cases.append(case)
+            print(row(case, devices[0]), file=sys.stderr, flush=True)
 
-    summary: dict[str, Any] = {
+    ratios = {}
+    for name in (*devices[1:], *peers):
+        if each := [case[name]["seconds"] / case[devices[0]]["seconds"] for case in cases if name in case]:
+            ratios[name] = {"geometric_mean": statistics.geometric_mean(each), "least": min(each), "most": max(each)}
+    with HWExecutor(devices[0]) as executor:
+        example = guide_example_ms(executor)
+    return {
         "gpu": cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(),
         "versions": {module.__name__: module.__version__ for module in (cupy, scipy, np)},
+        "ratios": ratios,
+        "guide_example_ms": example,
+        "correct": all(case[device]["correct"] for case in cases for device in devices),
+        "cases": cases,
     }
-    for peer in options.peers:
-        if ratios := [case[peer]["seconds"] / case["smgp"]["seconds"] for case in cases if peer in case]:
-            summary[peer] = {"geometric_mean": statistics.geometric_mean(ratios), "least": min(ratios)}
-    print(json.dumps(summary))
-    if options.json:
-        options.json.write_text(json.dumps({**summary, "cases": cases}, indent=1))
-    sys.exit(0 if all(case["smgp"]["correct"] for case in cases) else 1)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--devices", nargs="+", default=["cuda"])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("-k", type=int, nargs="+", default=[8, 64])
+    parser.add_argument("--peers", nargs="*", choices=["cupy", "scipy"], default=["cupy", "scipy"])
+    options = parser.parse_args()
+    figures = measure(options.devices, options.nodes, options.k, options.peers)
+    print(json.dumps(figures, indent=1))
+    sys.exit(not figures["correct"])

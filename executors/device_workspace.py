@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +12,20 @@ import scipy.sparse as sp
 
 from smgp.executors import device_laplacian
 from smgp.executors.workspace import ClampedError, Laplacian, Stats, Workspace
-from smgp.hal import SMGPU_HAL, MemoryMapper
-from smgp.hal.formats import Array, Format
+from smgp.hal import SMGPU_HAL
+from smgp.hal.formats import Array, Format, decode, encode
 from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
 
 # Short batches get the device started early; a short queue keeps progress and interruption prompt.
 _BATCH_LENGTH = 16
 _BATCHES_IN_FLIGHT = 4
+# Small blocks are used again. That saves making them, and the device has seen their instructions before.
+_KEPT_WORDS, _KEPT_BLOCKS = 1 << 16, 2
 
 
 class DeviceBlock(NamedTuple):
     """In fixed point a word is its value times 2^exponent; in floats the exponent is 0."""
 
-    address: int
     view: View
     exponent: int
 
@@ -36,8 +38,9 @@ class DeviceWorkspace(Workspace):
     def __init__(self, hal: SMGPU_HAL, format: Format, stats: Stats) -> None:
         super().__init__(format, stats)
         self.hal = hal
-        self._mapper = MemoryMapper(hal)
-        self._addresses: set[int] = set()
+        self._device = hal.back_end
+        self._handles: set[int] = set()
+        self._idle: defaultdict[tuple[int, int, Format], list[View]] = defaultdict(list)
         self._batch = Batch()
         self._fences: deque[int] = deque()
         self.forgive_clamping()
@@ -52,28 +55,35 @@ class DeviceWorkspace(Workspace):
 
     def zeros(self, rows: int, cols: int, bound: float, format: Format | None = None) -> DeviceBlock:
         format = format or self.format
-        address = self._own(self.hal.addresses.allocate(None, rows * cols * format.words).base)
-        exponent = _exponent_for(bound) if format.is_fixed else 0
-        return DeviceBlock(address, self._mapper.view(address, (rows, cols), format), exponent)
+        view = View(self._device.alloc(rows * cols * format.words), 0, rows, cols, cols, format)
+        return self.adopt(view, bound)
 
-    def adopt(self, view: View) -> DeviceBlock:
-        """Take over a whole buffer that the device made."""
-        address = self._own(self.hal.addresses.attach(None, view.handle, view.span).base)
-        return DeviceBlock(address, self._mapper.view(address, (view.rows, view.cols), view.format), 0)
+    def empty(self, rows: int, cols: int, bound: float, format: Format | None = None) -> DeviceBlock:
+        idle = self._idle[rows, cols, format or self.format]
+        return self.adopt(idle.pop(), bound) if idle else self.zeros(rows, cols, bound, format)
+
+    def adopt(self, view: View, bound: float = 0.0) -> DeviceBlock:
+        """Take over a whole buffer."""
+        self._handles.add(view.handle)
+        return DeviceBlock(view, _exponent_for(bound) if view.format.is_fixed else 0)
 
     def upload(self, values: Array, bound: float, format: Format | None = None) -> DeviceBlock:
         self._flush()
-        block = self.zeros(values.shape[0], values.shape[1], bound, format)
+        block = self.empty(values.shape[0], values.shape[1], bound, format)
         format = block.view.format
         if format.is_fixed:
             values = np.ldexp(values, block.exponent - format.frac_bits, dtype=np.float64)
-        self._mapper.to_device(block.address, values, format)
+        words, clamped = encode(values, format)
+        assert not clamped, "the caller's bound is too low"
+        self.hal.upload(block.view, words)
         return block
 
     def download(self, block: DeviceBlock) -> Array:
         self._flush()
-        values = self._mapper.from_device(block.address)
-        if not block.view.format.is_fixed:
+        view = block.view
+        words = self.hal.download(view, view.span)
+        values = decode(words, view.format, view.rows * view.cols).reshape(block.shape)
+        if not view.format.is_fixed:
             return values
         if self.hal.poll_status().clamped:
             raise ClampedError(f"{self.hal.device}: a result outgrew the range of {self.format}")
@@ -89,14 +99,10 @@ class DeviceWorkspace(Workspace):
     def step(
         self, laplacian: Laplacian, out: DeviceBlock, alpha: float, beta: float, x: DeviceBlock, gamma: float = 0.0
     ) -> None:
-        indptr, indices, values, diagonal = laplacian.matrix
-        z = out.view if gamma else None
-        scalars, scalar_shift = self._scalars(alpha, beta, gamma)
-        operands = indptr.view, indices.view, values.view, diagonal.view, x.view, z, out.view
-        self._queue(Op.SPARSE_STEP, Descriptor(operands, scalars, values.exponent, scalar_shift))
+        self._queue(Op.SPARSE_STEP, _step(laplacian.matrix, out.view, x.view, alpha, beta, gamma))
 
     def axpby(self, out: DeviceBlock, alpha: float, x: DeviceBlock, beta: float = 0.0) -> None:
-        scalars, scalar_shift = self._scalars(math.ldexp(alpha, out.exponent - x.exponent), beta)
+        scalars, scalar_shift = _scalars(self.format, math.ldexp(alpha, out.exponent - x.exponent), beta)
         operands = x.view, out.view if beta else None, out.view
         self._queue(Op.AXPBY, Descriptor(operands, scalars, scalar_shift=scalar_shift))
 
@@ -111,7 +117,7 @@ class DeviceWorkspace(Workspace):
         self.run(Op.SCALE_COLUMNS, x.exponent + scale.exponent - out.exponent, x=x, scale=scale, out=out)
 
     def column_norms(self, x: DeviceBlock, bound: float) -> Array:
-        norms = self.zeros(1, x.view.cols, bound)
+        norms = self.empty(1, x.view.cols, bound)
         self.run(Op.COLUMN_NORMS, x.exponent - norms.exponent, x=x, out=norms)
         values = np.asarray(self.download(norms)[0], np.float64)
         self.free(norms)
@@ -126,10 +132,13 @@ class DeviceWorkspace(Workspace):
         return math.ldexp(1.0, -block.exponent) if self.format.is_fixed else 0.0
 
     def free(self, *blocks: DeviceBlock) -> None:
-        self._flush()
-        for block in blocks:
-            self._addresses.remove(block.address)
-            self._mapper.free(block.address)
+        for view in (block.view for block in blocks):
+            if view.span <= _KEPT_WORDS and len(idle := self._idle[view.rows, view.cols, view.format]) < _KEPT_BLOCKS:
+                idle.append(view)
+            else:
+                self._flush()
+                self._handles.remove(view.handle)
+                self._device.free(view.handle)
 
     def forgive_clamping(self) -> bool:
         if not self.format.is_fixed:
@@ -141,18 +150,8 @@ class DeviceWorkspace(Workspace):
         return clamped
 
     def close(self) -> None:
-        while self._addresses:
-            self._mapper.free(self._addresses.pop())
-
-    def _own(self, address: int) -> int:
-        self._addresses.add(address)
-        return address
-
-    def _scalars(self, *values: float) -> tuple[tuple[float, ...], int]:
-        if not self.format.is_fixed:
-            return values, 0
-        shift = min(_exponent_for(max(map(abs, values))), SIGNATURES[Op.AXPBY].max_scalar_shift)
-        return tuple(round(math.ldexp(value, shift)) for value in values), shift
+        while self._handles:
+            self._device.free(self._handles.pop())
 
     def _queue(self, op: Op, descriptor: Descriptor) -> None:
         self.stats.device[op.label] += 1
@@ -165,6 +164,21 @@ class DeviceWorkspace(Workspace):
             self._fences.append(self.hal.submit(batch))
             if len(self._fences) > _BATCHES_IN_FLIGHT:
                 self.hal.wait_done(fence=self._fences.popleft())
+
+
+# The steps of a filter alternate between two descriptors, which the device then knows by sight.
+@lru_cache(maxsize=4)
+def _step(matrix: tuple[DeviceBlock, ...], out: View, x: View, alpha: float, beta: float, gamma: float) -> Descriptor:
+    scalars, scalar_shift = _scalars(out.format, alpha, beta, gamma)
+    operands = *(block.view for block in matrix), x, out if gamma else None, out
+    return Descriptor(operands, scalars, matrix[2].exponent, scalar_shift)
+
+
+def _scalars(format: Format, *values: float) -> tuple[tuple[float, ...], int]:
+    if not format.is_fixed:
+        return values, 0
+    shift = min(_exponent_for(max(map(abs, values))), SIGNATURES[Op.AXPBY].max_scalar_shift)
+    return tuple(round(math.ldexp(value, shift)) for value in values), shift
 
 
 def _exponent_for(bound: float) -> int:

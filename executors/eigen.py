@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smgp.executors.schedule import Goal, Ritz, Schedule
+from smgp.executors.schedule import MAX_EXTRA_COLUMNS, Goal, Ritz, Schedule
 from smgp.executors.subspace import Subspace, padded
 from smgp.executors.workspace import ClampedError, Laplacian, Workspace
 from smgp.hal.formats import Array
@@ -18,7 +18,6 @@ _MAX_STALLED_ROUNDS = 8
 _MAX_ROUNDS = 500
 # A locked vector's error stays in all later ones, so locking asks for more than convergence does.
 _LOCK_SHARE = 0.25
-_MAX_EXTRA_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -105,15 +104,15 @@ class _Solver:
         n, precision = len(self.laplacian.graph.degrees), self.space.precision
         wanted = self.k - len(locked.values)
         subspace.widen(min(n - len(locked.values), padded(wanted + max(8, wanted // 4))))
-        widest = subspace.width + _MAX_EXTRA_COLUMNS
+        widest = subspace.width + MAX_EXTRA_COLUMNS
         goal = Goal(self.tolerance, precision.least_tolerance * self.laplacian.upper / 4, n)
         schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
         self.progress = self.progress._replace(converged=len(locked.values), wanted=self.k)
 
         for _ in range(_MAX_ROUNDS):
             room = n - len(locked.values)
-            if schedule.inside_cluster and subspace.width < min(room, widest):
-                subspace.widen(min(room, widest, padded(2 * subspace.width)))
+            if (width := min(room, widest, padded(schedule.better_width))) > subspace.width:
+                subspace.widen(width)
                 schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
                 schedule.filters = []
             if subspace.width < room:

@@ -44,6 +44,8 @@ class HWExecutor(Executor):
         if self.format not in info.formats:
             hal.close()
             raise ValueError(f"{info.name} computes in {', '.join(info.formats)}, not in {self.format}")
+        if info.kind == "gpu":
+            hal.back_end.poll_interval = 0  # a solve waits many times, and the shortest sleep outlasts most waits
         self.hal, self.device, self.accel_ops = hal, hal.device, requested_ops
 
     def close(self) -> None:

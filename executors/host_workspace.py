@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from smgp.executors import graphs
+from smgp.executors.host_sparse import BandedMatrix, new_threads
 from smgp.executors.workspace import Laplacian, Stats, Workspace
 from smgp.golden_models.memory import uniform_numbers
 from smgp.hal.formats import Array, Format
@@ -14,22 +15,22 @@ from smgp.hal.formats import Array, Format
 class HostWorkspace(Workspace):
     def __init__(self, stats: Stats) -> None:
         super().__init__(Format.FLOAT64, stats)
+        self._threads = new_threads()
 
     def laplacian(self, adjacency: sp.csr_array, normalized: bool) -> Laplacian:
         self.stats.host.update(["prepare", "laplacian"])
         weights, graph, scale = graphs.prepare(adjacency, normalized)
         if not normalized:
             unit, upper = graphs.degree_unit(graph.degrees)
-            return Laplacian(
-                graph, False, (sp.diags_array(graph.degrees) - weights).tocsr() / unit, unit * scale, upper
-            )
+            matrix = (sp.diags_array(graph.degrees) - weights).tocsr() / unit
+            return Laplacian(graph, False, BandedMatrix(matrix), unit * scale, upper)
         connected = graph.degrees > 0
         roots = np.sqrt(graph.degrees)
         weights.data /= roots[graphs.entry_rows(weights)] * roots[weights.indices]
-        return Laplacian(graph, True, (sp.diags_array(connected.astype(float)) - weights).tocsr())
+        return Laplacian(graph, True, BandedMatrix((sp.diags_array(connected.astype(float)) - weights).tocsr()))
 
     def download_laplacian(self, laplacian: Laplacian) -> sp.csr_array:
-        return laplacian.matrix
+        return laplacian.matrix.whole
 
     def zeros(self, rows: int, cols: int, bound: float) -> Array:
         return np.zeros((rows, cols))
@@ -49,13 +50,7 @@ class HostWorkspace(Workspace):
 
     def step(self, laplacian: Laplacian, out: Array, alpha: float, beta: float, x: Array, gamma: float = 0.0) -> None:
         self.stats.host["sparse_step"] += 1
-        total = laplacian.matrix @ x
-        total *= alpha
-        if gamma:
-            out *= gamma
-            total += out
-        np.multiply(x, beta, out=out)
-        out += total
+        laplacian.matrix.step(self._threads, out, alpha, beta, x, gamma)
 
     def axpby(self, out: Array, alpha: float, x: Array, beta: float = 0.0) -> None:
         self.stats.host["axpby"] += 1
@@ -76,3 +71,6 @@ class HostWorkspace(Workspace):
     def column_norms(self, x: Array, bound: float) -> Array:
         self.stats.host["column_norms"] += 1
         return np.asarray(np.sqrt(np.einsum("ij,ij->j", x, x)))
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)

@@ -63,11 +63,11 @@ class Offload:
             padded = np.empty((len(words), view.pitch), words.dtype)
             padded[:, : words.shape[1]], padded[:, words.shape[1] :] = words, 0
             words = padded
-        self.hal.back_end.write(view.handle, view.offset, as_words(words))
+        self.hal.upload(view, as_words(words))
 
     def download(self, view: View) -> Array:
         """Whole rows of a buffer of ours; bits stay packed."""
-        words = self.hal.back_end.read(view.handle, view.offset, view.rows * view.pitch)
+        words = self.hal.download(view, view.rows * view.pitch)
         return words.reshape(view.rows, view.pitch)[:, : view.row_words].view(view.format.storage)
 
     def run(self, op: Op, **arguments: Any) -> None:

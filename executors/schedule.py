@@ -24,6 +24,10 @@ _UPPER_PADDING = 1.02
 # A block ends inside a cluster if its gap is this small a share of the eigenvalue, and that makes it this slow.
 _CLUSTER_WIDTH = 1e-3
 _SLOW_STEPS = 400
+# At an edge of the spectrum the filters' growth differs by 0.7 or more, in the logarithm, across the block's vectors.
+_FLAT_CONTRAST = 0.35
+_SPARE_SHARE, _CATCHING_UP = 1.15, 1.5
+MAX_EXTRA_COLUMNS = 128
 # Residuals are measured again at the end, in other roundings.
 _MARGIN = 0.9
 
@@ -106,7 +110,7 @@ class Schedule:
         self._epsilon = epsilon
         self._filter = Filter(0.0, upper / 2, upper, _FIRST_DEGREE, _FIRST_DEGREE)
         self.filters = [self._filter]
-        self.inside_cluster = False  # whether a wider block is likely to pay
+        self.better_width = 0  # of a block that is likely to pay, if it is wider than this one
         self._history: list[Filter] = []
         self._longest = _FIRST_DEGREE
         self._last_residual = math.inf
@@ -138,7 +142,7 @@ class Schedule:
         self._longest = max(self._longest, degree)
         # The last ordinary filter then clears away the rounding errors of the sharp one.
         self.filters = [shape._replace(degree=degree), *self._filter.stages() * (self._filter.cutoff > top)]
-        self._last_residual, self.inside_cluster = math.inf, False
+        self._last_residual, self.better_width = math.inf, 0
         return True
 
     def advance(self, active: Ritz, targets: Array, locked: Ritz, noise: float) -> None:
@@ -170,7 +174,27 @@ class Schedule:
         spare_differ = (
             active.values[-1] - active.values[len(targets) :].min(initial=math.inf) > wanted.residuals[-1] / 10
         )
-        self.inside_cluster = bool(spare_differ) and steps_to_go > _SLOW_STEPS and cutoff - top < _CLUSTER_WIDTH * top
+        is_stuck = spare_differ and steps_to_go > _SLOW_STEPS and cutoff - top < _CLUSTER_WIDTH * top
+        self.better_width = self._cluster_width(active, targets) or 2 * len(active.values) * bool(is_stuck)
+
+    def _cluster_width(self, active: Ritz, targets: Array) -> int:
+        """The width that would hold the cluster that the block is in, if that is quicker than resolving it; else 0.
+
+        Of m eigenvalues with variance v, w random vectors have Ritz values with variance v w / m, and the rest of
+        v is in their residuals. They are random within a cluster if the filters could not tell its ends apart.
+        """
+        width, top = len(active.values), float(active.values[len(targets) - 1])
+        between, within = float(active.values.var()), float(np.mean(active.residuals**2))
+        ends = active.values.mean() + math.sqrt(between + within) * np.array([-1, 1])
+        contrast = -sum(np.diff(past.growth(ends))[0] for past in self._history)
+        if not (0 < contrast < _FLAT_CONTRAST and within < between * MAX_EXTRA_COLUMNS / width):
+            return 0
+        wider = math.ceil(_SPARE_SHARE * width * (1 + within / between))
+        sharp = Filter(top, max(float(active.values[-1]), top + float(targets[-1])), self._upper, 0, 0)
+        steps_here = math.acosh(max(active.residuals[len(targets) - 1] / targets[-1], 1)) / float(sharp.rate(top))
+        # The new columns start from nothing, and must catch up.
+        steps_there = _CATCHING_UP * sum(past.degree for past in self._history)
+        return wider if wider * steps_there < width * steps_here else 0
 
     def _shape(self, anchor: float, cutoff: float, top: float, locked: Ritz) -> Filter:
         """A filter, but for its degree, for wanted values up to `top`."""

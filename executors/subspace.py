@@ -132,20 +132,16 @@ class Subspace:
         return values[order], space.download(vectors), residuals
 
     def _recur(self, filter: Filter, on_step: Callable[[], None]) -> None:
-        """Multiply by a Chebyshev polynomial that is 1 at the anchor and small from the cutoff upwards."""
+        """Multiply by a Chebyshev polynomial that is from 1/2 to 1 at the anchor, and small from the cutoff upwards."""
         centre, radius = (filter.upper + filter.cutoff) / 2, (filter.upper - filter.cutoff) / 2
-        # T_(j-1) / T_j at the anchor: dividing by T_j at each step keeps the columns near unit length.
-        first_ratio = radius / (filter.anchor - centre)
-        ratio = first_ratio
+        # Undoing the anchor's growth at a constant rate makes the steps all alike, so a GPU plans only two.
+        ratio = -math.exp(-float(filter.rate(filter.anchor)))
         overlap = self._new_overlap()
         for degree in range(filter.degree):
-            alpha, gamma = first_ratio / radius, 0.0
-            if degree:
-                next_ratio = 1 / (2 / first_ratio - ratio)
-                alpha, gamma, ratio = 2 * next_ratio / radius, -ratio * next_ratio, next_ratio
-                if degree % filter.deflate_every == 0:
-                    self._deflate(self._x, overlap)
-                    self._deflate(self._spare, overlap)
+            alpha, gamma = (2 * ratio / radius, -ratio * ratio) if degree else (ratio / radius, 0.0)
+            if degree and degree % filter.deflate_every == 0:
+                self._deflate(self._x, overlap)
+                self._deflate(self._spare, overlap)
             self._space.step(self._laplacian, self._spare, alpha, -alpha * centre, self._x, gamma)
             self._swap()
             on_step()
@@ -154,7 +150,7 @@ class Subspace:
     def _project(self) -> tuple[Array, Array]:
         """XᵀX and XᵀLX, once X is orthogonal to the locked vectors and each column has a usable length."""
         space, size, width = self._space, padded(self.width), self.width
-        products, overlap = space.zeros(size, 2 * size, 2.0), self._new_overlap()
+        products, overlap = space.empty(size, 2 * size, 2.0), self._new_overlap()
         for attempt in range(_MAX_PASSES):
             self._deflate(self._x, overlap)
             # One binary point cannot serve the products of long and short columns.
@@ -228,7 +224,7 @@ class Subspace:
         return self._space.zeros(self._rows, padded(width), self._bound)
 
     def _new_overlap(self) -> Block:
-        return self._space.zeros(self._locked_count, padded(self.width), 2.0)
+        return self._space.empty(self._locked_count, padded(self.width), 2.0)
 
     def _swap(self) -> None:
         self._x, self._spare = self._spare, self._x

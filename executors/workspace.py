@@ -75,6 +75,10 @@ class Workspace(ABC):
     @abstractmethod
     def zeros(self, rows: int, cols: int, bound: float) -> Block: ...
 
+    def empty(self, rows: int, cols: int, bound: float) -> Block:
+        """For results: it may hold anything."""
+        return self.zeros(rows, cols, bound)
+
     @abstractmethod
     def upload(self, values: Array, bound: float) -> Block: ...
 

@@ -14,7 +14,7 @@ from smgp.hal.address_space import AddressSpace
 from smgp.hal.descriptors import describe
 from smgp.hal.device import Counters, Status
 from smgp.hal.formats import WORD_MIN, Array, Format, as_words
-from smgp.hal.isa import Batch, Descriptor, Flag, Instruction, Op
+from smgp.hal.isa import Batch, Descriptor, Flag, Instruction, Op, View
 from smgp.hal.registry import open_device
 
 
@@ -107,6 +107,15 @@ class SMGPU_HAL:
         window, offset = self.addresses.resolve(address)
         self._log(f"write {len(words)} words at {address:#x}")
         self.back_end.write(window.handle, offset, words)
+
+    def download(self, view: View, words: int) -> Array:
+        """For executors, whose buffers have no address."""
+        self._log(f"read {words} words of buffer {view.handle}")
+        return self.back_end.read(view.handle, view.offset, words)
+
+    def upload(self, view: View, words: Array) -> None:
+        self._log(f"write {len(words)} words to buffer {view.handle}")
+        self.back_end.write(view.handle, view.offset, words)
 
     def wait_done(self, timeout_ms: float | None = None, fence: int | None = None) -> bool:
         """Block until the last instruction, or `fence`, has finished. Returns True or raises."""

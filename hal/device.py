@@ -21,6 +21,8 @@ Kind = Literal["card", "gpu", "cpu", "model", "simulator"]
 
 # Most waits are shorter than the shortest sleep, so a wait first spins for this long.
 _SPIN_SECONDS = 300e-6
+# An iteration sends the same few descriptors again and again, so the work on this many is kept.
+REMEMBERED = 32
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class Device(ABC):
         self._handles = itertools.count(1)
         self._last_fence = 0
         self._discarded: list[range] = []
+        self._checked: dict[int, tuple[Op, isa.Descriptor]] = {}  # by identity, since 1.0 == 1 but only one may pass
         self._closed = False
 
     @classmethod
@@ -151,6 +154,7 @@ class Device(ABC):
         """Release a buffer once the work already queued has finished with it."""
         self._check_range(handle, 0, 0)
         self._used_bytes -= self._buffer_words.pop(handle) * WORD_BYTES
+        self._checked.clear()
         self._free(handle)
 
     def write(self, handle: int, offset: int, words: Array) -> None:
@@ -186,10 +190,15 @@ class Device(ABC):
     def check(self, op: Op, descriptor: isa.Descriptor) -> None:
         """Raise ValueError if `execute` would refuse this instruction."""
         self._require_open()
+        if self._checked.get(id(descriptor)) == (op, descriptor):
+            return
         validate(op, descriptor, self._buffer_words)
         for format in {view.format for view in descriptor.operands if view}:
             if not self.info.supports(op, format):
                 raise ValueError(f"{self.info.name} cannot run {op.label} in {format}")
+        if len(self._checked) == REMEMBERED:
+            self._checked.clear()
+        self._checked[id(descriptor)] = op, descriptor
 
     def poll(self) -> Status:
         self._require_open()

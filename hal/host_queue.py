@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
-from smgp.hal.device import Device, DeviceInfo, Status
+from smgp.hal.device import REMEMBERED, Device, DeviceInfo, Status
 from smgp.hal.errors import DeviceError
-from smgp.hal.isa import ENGINE_OF, SIGNATURES, Batch, Descriptor, Flag, Instruction, Irq, Op
+from smgp.hal.isa import ENGINE_OF, SIGNATURES, Batch, Descriptor, Flag, Instruction, Irq, Op, View
 
 
 class Marker(NamedTuple):
@@ -64,7 +65,9 @@ class HostQueueDevice(Device):
                 if op is not Op.NOP:
                     descriptor = batch.descriptors[instruction.operand]
                     self._run(op, descriptor)
-                    self._count_traffic(op, descriptor)
+                    reads, writes = _traffic(op, descriptor.operands)
+                    self._counters.hbm_reads += reads
+                    self._counters.hbm_writes += writes
                 started.append(instruction)
                 engines |= ENGINE_OF[op]
                 if instruction.flags and instruction.flags & Flag.DONE_IRQ:
@@ -76,16 +79,6 @@ class HostQueueDevice(Device):
             self._counters.instructions += len(started)
             self._launched.append(_Launched(None if self._stop else fence, started, engines, irqs, self._mark()))
         self._retire()
-
-    def _count_traffic(self, op: Op, descriptor: Descriptor) -> None:
-        for operand, view in zip(SIGNATURES[op].operands, descriptor.operands, strict=True):
-            if view is None:
-                continue
-            words = view.rows * view.row_words
-            if operand.written:
-                self._counters.hbm_writes += words
-            else:
-                self._counters.hbm_reads += words
 
     def _retire(self) -> bool:
         """Take finished work off the queue; return whether that was all of it."""
@@ -128,3 +121,12 @@ class HostQueueDevice(Device):
         discarded = range(self._completed + 1, self._last_fence + 1)
         self._completed, self._irqs, self._stop = self._last_fence, 0, None
         return discarded
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _traffic(op: Op, views: tuple[View | None, ...]) -> tuple[int, int]:
+    """The words read, and those written."""
+    words = [0, 0]
+    for operand, view in zip(SIGNATURES[op].operands, views, strict=True):
+        words[operand.written] += view.rows * view.row_words if view else 0
+    return words[0], words[1]

@@ -12,6 +12,7 @@ from smgp.hal.formats import WORD_BYTES, Array, Format
 from smgp.hal.gpu import dense, hypervectors, matching, prepare, topology
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher
+from smgp.hal.gpu.replay import Replays
 from smgp.hal.gpu.runtime import DeviceArray, Memory, Runtime
 from smgp.hal.gpu.sparse import SparseEngine
 from smgp.hal.gpu.transfers import SMALL_BYTES, Transfers
@@ -19,6 +20,7 @@ from smgp.hal.host_queue import HostQueueDevice, Marker
 from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
 
 _LAUNCHES = dense.LAUNCHES | hypervectors.LAUNCHES | topology.LAUNCHES | matching.LAUNCHES
+_OUTPUTS = {op: sum(operand.written for operand in SIGNATURES[op].operands) for op in Op}  # they come last
 
 
 class GpuDevice(HostQueueDevice):
@@ -31,7 +33,7 @@ class GpuDevice(HostQueueDevice):
         self._buffers: dict[int, Memory] = {}
         self._clamped = self._launcher.scratch(1, zeroed=True)
         self._may_have_clamped = False
-        self._last_search: tuple[Descriptor, list[Callable[[], None]]] | None = None
+        self._replays = Replays(self._launcher, self._launch)
         self._launches: dict[Op, Callable[[Call], None]] = {
             **{op: partial(launch, self._launcher) for op, launch in _LAUNCHES.items()},
             Op.DEGREE_SCALE: self._sparse.degree_scale,
@@ -83,25 +85,17 @@ class GpuDevice(HostQueueDevice):
     def _run(self, op: Op, descriptor: Descriptor) -> None:
         self._may_have_clamped |= descriptor.format.is_fixed
         try:
-            if op is Op.SEARCH and hypervectors.is_brief(descriptor):
-                self._search_briefly(descriptor)
-            else:
-                self._launch(op, descriptor)
+            self._replays.run(op, descriptor)
         finally:
-            for operand, view in zip(SIGNATURES[op].operands, descriptor.operands, strict=True):
-                if operand.written and view:
-                    self._sparse.buffer_changed(view.handle)
+            for view in filter(None, descriptor.operands[-_OUTPUTS[op] :]):
+                self._buffer_changed(view.handle)
 
     def _launch(self, op: Op, descriptor: Descriptor) -> None:
         self._launches[op](Call(descriptor, self._buffers, self._clamped))
 
-    def _search_briefly(self, descriptor: Descriptor) -> None:
-        """Planning such a search takes as long as running it, so the last plan is kept."""
-        if self._last_search and self._last_search[0] == descriptor:
-            for launch in self._last_search[1]:
-                launch()
-        else:
-            self._last_search = descriptor, self._launcher.record(partial(self._launch, Op.SEARCH, descriptor))
+    def _buffer_changed(self, handle: int) -> None:
+        if self._sparse.forget_patterns_in(handle):
+            self._replays.clear()
 
     def _mark(self) -> Marker:
         if not self._may_have_clamped:
@@ -115,12 +109,12 @@ class GpuDevice(HostQueueDevice):
         self._buffers[handle] = self._launcher.scratch(words, zeroed=True).memory
 
     def _free(self, handle: int) -> None:
-        self._sparse.buffer_changed(handle)
-        self._last_search = None
+        self._buffer_changed(handle)
+        self._replays.clear()
         del self._buffers[handle]
 
     def _write(self, handle: int, offset: int, words: Array) -> None:
-        self._sparse.buffer_changed(handle)
+        self._buffer_changed(handle)
         self._transfers.upload(self._buffers[handle], offset * WORD_BYTES, words, np.uint32)
 
     def _read(self, handle: int, offset: int, count: int) -> Array:

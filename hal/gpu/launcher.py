@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -31,12 +33,20 @@ def sum_bytes(format: Format) -> int:
     return 16 if format.is_fixed else format.storage.itemsize
 
 
+@dataclass
+class Recording:
+    """Calls that launch the same kernels again. They keep their arrays alive."""
+
+    launches: list[Callable[[], None]] = field(default_factory=list)
+    scratch_bytes: int = 0
+
+
 class Launcher:
     def __init__(self, runtime: Runtime, transfers: Transfers) -> None:
         self.runtime = runtime
         self.transfers = transfers
         self._kernels: dict[tuple[object, ...], Kernel] = {}
-        self._recording: list[Callable[[], None]] | None = None
+        self._recording: Recording | None = None
 
     def launch(self, kernel: str, format: Format, threads: int, *arguments: Any, **defines: object) -> None:
         """Run `file.name` on at least this many threads."""
@@ -52,25 +62,29 @@ class Launcher:
                 flat += argument
             else:
                 flat.append(argument)
-        start = partial(self._kernels[key], -(-threads // GROUP_SIZE), flat)
-        start()
-        if self._recording is not None:
-            self._recording.append(start)
+        self.start(partial(self._kernels[key], -(-threads // GROUP_SIZE), flat))
 
-    def record(self, work: Callable[[], None]) -> list[Callable[[], None]]:
-        """Do the work, and return calls that launch its kernels again. They keep its arrays alive."""
-        launches = self._recording = []
+    def start(self, launch: Callable[[], None]) -> None:
+        launch()
+        if self._recording is not None:
+            self._recording.launches.append(launch)
+
+    @contextmanager
+    def recording(self) -> Iterator[Recording]:
+        """The innermost one gets the launches. So one that is thrown away keeps one-off work out of another."""
+        outer, self._recording = self._recording, Recording()
         try:
-            work()
+            yield self._recording
         finally:
-            self._recording = None
-        return launches
+            self._recording = outer
 
     def widest_pack(self, format: Format) -> int:
         """How many elements one thread loads at once."""
         return (32 if self.runtime.on_cpu else 16) // format.storage.itemsize
 
     def scratch(self, count: int, item_bytes: int = WORD_BYTES, zeroed: bool = False) -> DeviceArray:
+        if self._recording is not None:
+            self._recording.scratch_bytes += count * item_bytes
         return DeviceArray(self.runtime.allocate(max(count, 1) * item_bytes, zeroed))
 
     def read_ints(self, array: DeviceArray, count: int = 1, start: int = 0) -> list[int]:

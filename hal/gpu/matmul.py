@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from smgp.hal.formats import Format
 from smgp.hal.gpu import float_tiles, limbs
@@ -99,7 +100,8 @@ def _by_blas(launcher: Launcher, product: Product, parts: int, part_terms: int) 
     whole, rest = divmod(terms, part_terms)
     steps = part_terms * (a.stride if transpose_a else 1), part_terms * (1 if transpose_b else b.stride), rows * cols
     alpha, beta = -1.0 if subtract else 1.0, float(z is not ABSENT)
-    gemm(Gemm(format, rows, cols, part_terms, a, b, out, transpose_a, transpose_b, alpha, beta, whole, steps))
+    call = Gemm(format, rows, cols, part_terms, a, b, out, transpose_a, transpose_b, alpha, beta, whole, steps)
+    launcher.start(partial(gemm, call))
     if rest:
         a, b, out = (x._replace(offset=x.offset + whole * step) for x, step in zip((a, b, out), steps, strict=True))
-        gemm(Gemm(format, rows, cols, rest, a, b, out, transpose_a, transpose_b))
+        launcher.start(partial(gemm, Gemm(format, rows, cols, rest, a, b, out, transpose_a, transpose_b)))

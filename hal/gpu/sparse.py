@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import math
 
-from smgp.hal.gpu import patterns
+from smgp.hal.formats import WORD_BYTES
+from smgp.hal.gpu import ordering, patterns
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher, sum_bytes
 from smgp.hal.gpu.patterns import LONG_ROW, Pattern, Plan
-from smgp.hal.gpu.runtime import ABSENT
+from smgp.hal.gpu.runtime import ABSENT, DeviceArray
 from smgp.hal.isa import View
+
+_CPU_SPAN = 12  # of AVX2's sixteen registers
 
 
 class SparseEngine:
-    """Keeps each pattern's plan until one of the pattern's buffers is written or freed."""
+    """Keeps each pattern's plan and order until one of the pattern's buffers is written or freed."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._plans: dict[tuple[View, View], Plan] = {}
+        self._plans: dict[tuple[View, ...], Plan] = {}
+        self._orders: dict[tuple[View, ...], DeviceArray] = {}
 
-    def buffer_changed(self, handle: int) -> None:
-        for views in [views for views in self._plans if handle in (views[0].handle, views[1].handle)]:
+    def forget_patterns_in(self, handle: int) -> bool:
+        """Returns whether there were any."""
+        stale = [views for views in self._plans if handle in (views[0].handle, views[1].handle)]
+        for views in stale:
             del self._plans[views]
+            self._orders.pop(views, None)
+        return bool(stale)
 
     def degree_scale(self, call: Call) -> None:
         _, weights, out = call.views
@@ -42,18 +50,36 @@ class SparseEngine:
         pack = widest if aligned else 1
         packs = cols // pack
         defines = {"PACK": pack, "LONG_ROW": LONG_ROW}
+        if launcher.runtime.on_cpu and aligned and not format.is_fixed:
+            for first in range(0, packs, _CPU_SPAN):
+                span, arguments = min(packs - first, _CPU_SPAN), (*call.arguments, rows, first * pack)
+                launcher.launch("sparse_rows.sparse_rows", format, rows, *arguments, **defines, SPAN=span)
+            return
 
         partials = ABSENT
         if plan.segment_count:
             partials = launcher.scratch(plan.segment_count * cols, sum_bytes(format))
             segments = indices, values, x, plan.segments, partials, plan.segment_count, packs
             launcher.launch("sparse_step.sum_segments", format, plan.segment_count * packs, *segments, **defines)
-        arguments = *call.arguments, plan.row_segments, partials, rows, packs
+        arguments = *call.arguments, plan.row_segments, partials, self._order(call), rows, packs
         launcher.launch("sparse_step.sparse_step", format, rows * packs, *arguments, **defines)
 
     def _plan(self, call: Call) -> Plan:
-        indptr, indices = views = call.views[0], call.views[1]
-        if views not in self._plans:
-            pattern = Pattern(call.arrays[0], call.arrays[1], indptr.cols - 1, indices.cols)
-            self._plans[views] = patterns.plan(self._launcher, pattern)
+        if (views := call.views[:2]) not in self._plans:
+            with self._launcher.recording():
+                self._plans[views] = patterns.plan(self._launcher, _pattern(call))
         return self._plans[views]
+
+    def _order(self, call: Call) -> DeviceArray:
+        out = call.views[-1]
+        # A CPU gains more by fetching ahead through the entries as they lie.
+        if self._launcher.runtime.on_cpu or out.rows * out.row_words * WORD_BYTES <= ordering.CACHE_BYTES:
+            return ABSENT
+        if (views := call.views[:2]) not in self._orders:
+            with self._launcher.recording():
+                self._orders[views] = ordering.local_order(self._launcher, _pattern(call))
+        return self._orders[views]
+
+
+def _pattern(call: Call) -> Pattern:
+    return Pattern(call.arrays[0], call.arrays[1], call.views[0].cols - 1, call.views[1].cols)

@@ -10,6 +10,7 @@ FILES = {
     "elementwise": [{"SOURCE": "double", "SOURCE_FIXED": 0}, {"SOURCE": "int", "SOURCE_FIXED": 1}],
     "laplacian": [{}],
     "matching": [{}],
+    "ordering": [{}],
     "scan": [{}],
     "spanning_tree": [{"WORKERS": 256, "BATCH": 8}],
     "matmul": [{"CELLS": 4}],

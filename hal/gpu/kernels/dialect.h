@@ -34,6 +34,7 @@ typedef unsigned long long u64;
 #define POPCOUNT __popc
 #endif
 typedef unsigned int u32;
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 // An array argument is a buffer, an offset and a row stride, both in elements. An absent one is null.
 #define ARRAY(type, name) GLOBAL type *name, i64 name##_offset, i64 name##_stride

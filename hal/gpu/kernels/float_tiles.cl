@@ -5,7 +5,6 @@
 #define SLICES (THREADS / (DOWN * ACROSS))
 #define TILE_ROWS (DOWN * ROW_CELLS)
 #define TILE_COLS (ACROSS * COL_CELLS)
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 // A thread's cells lie in fours, as far as they go, so that one instruction moves four.
 #define IN_FOURS(cells) ((cells) / 4 * 4)

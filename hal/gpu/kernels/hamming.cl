@@ -5,7 +5,6 @@
 #define OPERANDS ARRAY(const u32, queries), ARRAY(const u32, memory), ARRAY(const u32, skip), ARRAY(int, out)
 #define SHAPE i64 query_count, i64 rows, i64 cols, i64 segments
 #define IS_CANDIDATE(row) ((row) < rows && !(skip && ITEM(skip, (row) / 32) >> (row) % 32 & 1))
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
 
 #ifdef BATCH
 #define TEAM 8

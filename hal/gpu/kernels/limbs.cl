@@ -2,7 +2,6 @@
 // word - BIAS, and with a' = a - BIAS and b' = b - BIAS:  a b = a' b' + BIAS (a - BIAS / 2) + BIAS (b - BIAS / 2).
 #define BIAS 0x808080
 #define LIMBS 4
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 // A line is a row of the left operand or a column of the right one; zeros pad it, and fill the spare lines.
 // Its row of `limbs` holds one limb of all its terms, then the next: lowest first, unless `descending`.

@@ -116,7 +116,7 @@ FUNCTION sum sum_of(GLOBAL const number *values, int start, int end) {
 
 // PACK neighbouring columns, and their sums. OpenCL's CPU compilers only use SIMD for true vector types.
 #ifdef PACK
-#define EACH(j) _Pragma("unroll") for (int j = 0; j < PACK; j++)
+#define EACH(j) UNROLLED(j, PACK)
 #if defined(__OPENCL_VERSION__) && !FIXED && PACK > 1
 #define JOIN(a, b) a##b
 #define VECTOR(type, width) JOIN(type, width)

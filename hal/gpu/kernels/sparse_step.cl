@@ -31,8 +31,10 @@ KERNEL sum_segments(ARRAY(const int, indices), ARRAY(const number, values), ARRA
 KERNEL sparse_step(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(const number, values),
                    ARRAY(const number, diagonal), ARRAY(const number, x), ARRAY(const number, z),
                    ARRAY(number, out), scalar alpha, scalar beta, scalar gamma, ROUNDING,
-                   ARRAY(const int, row_segments), ARRAY(const sums, partials), i64 rows, i64 packs) {
-    LOCATE(row, rows);
+                   ARRAY(const int, row_segments), ARRAY(const sums, partials), ARRAY(const int, order), i64 rows,
+                   i64 packs) {
+    LOCATE(turn, rows);
+    int row = order ? order[turn] : turn;
     int start = ITEM(indptr, row), end = ITEM(indptr, row + 1);
     bool is_long = end - start > LONG_ROW;
     sums total = gather(&ITEM(indices, 0), &ITEM(values, 0), start, is_long ? start : end, &AT(x, 0, col), x_stride);

@@ -1,0 +1,89 @@
+"""Time eigenpairs on this machine's CPU beside SciPy's eigsh, and the small things that users wait for.
+
+Each contender goes from a float32 SciPy adjacency matrix to NumPy eigenpairs at tolerance 1e-5, with all cores.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import sysconfig
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from graphs import FAMILIES
+from solving import TOLERANCE, guide_example_ms, solve_scipy, solve_smgp, timed
+
+from smgp.executors import HWExecutor, SoftwareExecutor
+
+
+def largest_residual(adjacency: sp.csr_array, values: np.ndarray, vectors: np.ndarray) -> float:
+    scale = sp.diags_array(np.maximum(adjacency.sum(axis=1, dtype=np.float64), 1) ** -0.5)
+    vectors = vectors.astype(np.float64)
+    return float(np.linalg.norm(vectors * (1 - values) - scale @ adjacency @ scale @ vectors, axis=0).max())
+
+
+def run_case(adjacency: sp.csr_array, k: int, solvers: dict[str, Any]) -> dict[str, Any]:
+    """Ritz values lie above the true ones, so the lowest that anyone found are the reference."""
+    runs = {name: timed(partial(solve, adjacency, k)) for name, solve in solvers.items()}
+    lowest = np.min([values for _, (values, _) in runs.values()], axis=0)
+    case = {}
+    for name, (seconds, (values, vectors)) in runs.items():
+        error, residual = float((values - lowest).max()), largest_residual(adjacency, values, vectors)
+        correct = max(error, residual) <= TOLERANCE
+        case[name] = {"seconds": seconds, "value_error": error, "residual": residual, "correct": correct}
+    return case
+
+
+def start_up_seconds() -> dict[str, float]:
+    commands = {
+        "import smgp": [sys.executable, "-c", "import smgp"],
+        "smgp --help": [Path(sysconfig.get_path("scripts"), "smgp"), "--help"],
+    }
+    run = partial(subprocess.run, check=True, capture_output=True)
+    return {name: timed(partial(run, command))[0] for name, command in commands.items()}
+
+
+def measure(nodes: int = 100_000, ks: tuple[int, ...] = (8, 64)) -> dict[str, Any]:
+    cases = []
+    with HWExecutor("opencl") as opencl, SoftwareExecutor() as software:
+        ours = {"opencl": partial(solve_smgp, opencl), "software": partial(solve_smgp, software)}
+        for family in FAMILIES:
+            adjacency = family(nodes)
+            for k in ks:
+                case = run_case(adjacency, k, ours | {"scipy": solve_scipy})
+                cases.append({"family": family.__name__, "nodes": nodes, "k": k, **case})
+                cells = (
+                    f"{name} {run['seconds']:.2f} s{' WRONG' * (not run['correct'])}" for name, run in case.items()
+                )
+                print(f"{family.__name__:12} k={k:<3}", " | ".join(cells), file=sys.stderr, flush=True)
+        device, example = opencl.hal.back_end.info.description, guide_example_ms(software)
+
+    def mean_ratio(name: str, *wanted: int) -> float:
+        chosen = [case for case in cases if case["k"] in wanted]
+        return statistics.geometric_mean(case["scipy"]["seconds"] / case[name]["seconds"] for case in chosen)
+
+    return {
+        "opencl_device": device,
+        "times_scipy": {
+            name: {f"k={k}": mean_ratio(name, k) for k in ks} | {"all": mean_ratio(name, *ks)} for name in ours
+        },
+        "guide_example_ms": example,
+        "start_up_seconds": start_up_seconds(),
+        "correct": all(case[name]["correct"] for case in cases for name in ours),
+        "cases": cases,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=100_000)
+    parser.add_argument("-k", type=int, nargs="+", default=[8, 64])
+    options = parser.parse_args()
+    figures = measure(options.nodes, tuple(options.k))
+    print(json.dumps(figures, indent=1))
+    sys.exit(not figures["correct"])

@@ -1,0 +1,43 @@
+// The fused sparse step in floats, for CPUs: a thread keeps SPAN packs of one row in registers.
+#define LINE (64 / sizeof(number))
+// A core runs ahead by too few entries to cover a cache miss by itself.
+#define AHEAD 16
+#if defined(__has_builtin) && __has_builtin(__builtin_prefetch)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define PREFETCH(address)
+#endif
+#define EACH_PACK(p) UNROLLED(p, SPAN)
+#define PACKS_AT(name, row) ((GLOBAL vector *)&AT(name, row, col))
+typedef VECTOR(NUMBER, PACK) vector;
+
+KERNEL sparse_rows(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(const number, values),
+                   ARRAY(const number, diagonal), ARRAY(const number, x), ARRAY(const number, z),
+                   ARRAY(number, out), scalar alpha, scalar beta, scalar gamma, ROUNDING, i64 rows, i64 col) {
+    i64 row = THREAD;
+    if (row >= rows) return;
+    i64 entry = ITEM(indptr, row), end = ITEM(indptr, row + 1), last_entry = ITEM(indptr, rows) - 1;
+    // A long row is summed in about sqrt(length) segments, which keeps it accurate.
+    i64 segment = LONG_ROW;
+    while (segment * segment < end - entry) segment *= 2;
+
+    vector totals[SPAN];
+    number on_diagonal = diagonal ? ITEM(diagonal, row) : 0;
+    EACH_PACK(p) totals[p] = diagonal ? on_diagonal * PACKS_AT(x, row)[p] : 0;
+    while (entry < end) {
+        vector part[SPAN];
+        EACH_PACK(p) part[p] = 0;
+        for (i64 stop = min(entry + segment, end); entry < stop; entry++) {
+            GLOBAL vector *later = PACKS_AT(x, ITEM(indices, min(entry + AHEAD, last_entry)));
+            EACH_PACK(p) if (p * PACK % LINE == 0) PREFETCH(later + p);
+            GLOBAL vector *neighbour = PACKS_AT(x, ITEM(indices, entry));
+            EACH_PACK(p) part[p] += ITEM(values, entry) * neighbour[p];
+        }
+        EACH_PACK(p) totals[p] += part[p];
+    }
+    EACH_PACK(p) {
+        vector result = alpha * totals[p] + beta * PACKS_AT(x, row)[p];
+        if (z) result += gamma * PACKS_AT(z, row)[p];
+        PACKS_AT(out, row)[p] = result;
+    }
+}
