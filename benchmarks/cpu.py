@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 from graphs import FAMILIES
 from solving import TOLERANCE, guide_example_ms, solve_scipy, solve_smgp, timed
@@ -21,19 +22,23 @@ from solving import TOLERANCE, guide_example_ms, solve_scipy, solve_smgp, timed
 from smgp.executors import HWExecutor, SoftwareExecutor
 
 
-def largest_residual(adjacency: sp.csr_array, values: np.ndarray, vectors: np.ndarray) -> float:
+def recheck(adjacency: sp.csr_array, values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, float]:
+    """In float64: the Ritz values of the vectors' span, and the largest residual."""
     scale = sp.diags_array(np.maximum(adjacency.sum(axis=1, dtype=np.float64), 1) ** -0.5)
     vectors = vectors.astype(np.float64)
-    return float(np.linalg.norm(vectors * (1 - values) - scale @ adjacency @ scale @ vectors, axis=0).max())
+    products = vectors - scale @ adjacency @ scale @ vectors
+    ritz = scipy.linalg.eigvalsh(vectors.T @ products, vectors.T @ vectors)
+    return ritz, float(np.linalg.norm(products - vectors * values, axis=0).max())
 
 
 def run_case(adjacency: sp.csr_array, k: int, solvers: dict[str, Any]) -> dict[str, Any]:
-    """Ritz values lie above the true ones, so the lowest that anyone found are the reference."""
+    """Ritz values lie above the true ones, so the lowest that anyone's vectors give are the reference."""
     runs = {name: timed(partial(solve, adjacency, k)) for name, solve in solvers.items()}
-    lowest = np.min([values for _, (values, _) in runs.values()], axis=0)
+    checks = {name: recheck(adjacency, *answer) for name, (_, answer) in runs.items()}
+    lowest = np.min([ritz for ritz, _ in checks.values()], axis=0)
     case = {}
-    for name, (seconds, (values, vectors)) in runs.items():
-        error, residual = float((values - lowest).max()), largest_residual(adjacency, values, vectors)
+    for name, (seconds, (values, _)) in runs.items():
+        error, residual = float(np.abs(values - lowest).max()), checks[name][1]
         correct = max(error, residual) <= TOLERANCE
         case[name] = {"seconds": seconds, "value_error": error, "residual": residual, "correct": correct}
     return case
