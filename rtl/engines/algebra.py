@@ -192,9 +192,10 @@ def _count_votes(m: Module, ballot: Value, is_tie: Value, is_vote: Value) -> Val
     """The majority in each bit. A lead is the ones less the zeros, less 1 unless a tie is to give 1."""
     leads = register(WORD_BITS * WORD_BITS)
     each_lead = [leads.word_select(bit, WORD_BITS) for bit in range(WORD_BITS)]
+    minus_one = 2**WORD_BITS - 1
     with m.If(is_vote):
-        sums = (lead + Cat(1, (~bit).replicate(WORD_BITS - 1)) for lead, bit in zip(each_lead, ballot, strict=True))
+        sums = (lead + Mux(bit, 1, minus_one) for lead, bit in zip(each_lead, ballot, strict=True))
         m.d.sync += leads.eq(Cat(total[:WORD_BITS] for total in sums))
     with m.Elif(is_tie):
-        m.d.sync += leads.eq(Cat((~bit).replicate(WORD_BITS) for bit in ballot))
+        m.d.sync += leads.eq(Cat(Mux(bit, 0, minus_one) for bit in ballot))
     return ~Cat(lead[-1] for lead in each_lead)

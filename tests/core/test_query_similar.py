@@ -91,7 +91,7 @@ def test_real_vectors_get_the_true_cosine_on_the_host(graph, scale):
 def test_bad_queries(graph):
     query = graph.hd.generate()
     for vector, k, message in (
-        (query, 1, r"shape \(1000,\), not \(2, 1000\)"),
+        (query[[0, 0]], 1, r"shape \(1000,\), not \(2, 1000\)"),
         (query[0], -1, "k must not be negative"),
         (np.where(np.arange(DIM) == 4, np.nan, 1), 1, r"vector\[4\] is NaN"),
         ("Plato", 1, "real numbers"),

@@ -21,7 +21,7 @@ def describe_fill(hal, value=1):
 
 def test_identity(hal):
     assert (hal.version, hal.hd_dim, hal.frac_bits) == ("1.0", 10000, 24)
-    assert hal.engine_mask == Engine.SPECTRAL | Engine.DENSE
+    assert hal.engine_mask == sum(Engine)
 
 
 def test_raw_words(model):

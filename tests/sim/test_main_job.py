@@ -51,7 +51,7 @@ def test_eigenpairs_are_the_models(graph, k, normalized, format, open_executor):
 def test_a_card_path_can_be_emulated(monkeypatch):
     monkeypatch.setenv("SMGP_EMULATE", "sim")
     with SMGPU_HAL("/dev/smgpu0") as hal:
-        assert (hal.device, hal.clock_freq_mhz, hal.engine_mask) == ("sim", 100, 0x11)
+        assert (hal.device, hal.clock_freq_mhz, hal.engine_mask) == ("sim", 100, 0x1F)
 
 
 def test_commands_report_cycles_and_lanes(tmp_path):
