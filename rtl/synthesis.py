@@ -14,8 +14,8 @@ from typing import NamedTuple
 from smgp.rtl.export import TOP
 
 _SHOWN_LINES = 10
-# The router stops when its own estimate passes, and the final analysis can be a little less kind.
-_MARGIN = 1.005
+# The router stops when its own estimate passes, and the final analysis is up to 0.8% less kind.
+_MARGIN = 1.01
 # Without their initial values, which the reset makes needless, Yosys recodes state machines as one-hot.
 # Its usual wire delay of 300 ps is far too little for a design of this size, and gives deep logic.
 _ECP5_SCRIPT = (
