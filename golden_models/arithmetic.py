@@ -42,6 +42,9 @@ class Arithmetic:
         """The sum that rounds to `values` under this shift."""
         return values.astype(np.float64)
 
+    def rectified(self, total: Sum) -> Sum:
+        return np.maximum(total, 0)
+
     def round(self, total: Sum, shift: int) -> Array:
         return np.asarray(total, self.format.storage)
 
@@ -66,6 +69,9 @@ class FixedArithmetic(Arithmetic):
 
     def term(self, values: Array, shift: int) -> Wide:
         return Wide.of(values, shift)
+
+    def rectified(self, total: Wide) -> Wide:
+        return Wide(np.maximum(total.high, 0), np.where(total.high < 0, 0, total.low))
 
     def round(self, total: Wide, shift: int) -> Array:
         return self._clamp(total.rounded(shift))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import SIGNATURES, Op
+from smgp.hal.window import Window
 
 
 @dataclass
@@ -24,10 +25,13 @@ class Case:
     padded: bool = False
     in_place: str | None = None  # the input that shares out's memory
     bits: dict[str, int] = field(default_factory=dict)  # the columns of packed arrays, whose spare words are padding
+    window: Window | None = None
 
     def __str__(self) -> str:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in self.arrays.items())
         details = " ".join([*sorted(self.options), f"shift {self.shift}"])
         if not SIGNATURES[self.op].takes_numbers:
             details = f"bits {self.bits}, scalars {self.scalars}"
+        if self.window:
+            details += f", {self.window}"
         return f"{self.op.label} in {self.format}: {shapes}, {details}"

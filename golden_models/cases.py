@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from smgp.golden_models import discrete_cases
 from smgp.golden_models.case import Case
 from smgp.hal.formats import NUMERIC, WORD_MAX, WORD_MIN, Array, Format
 from smgp.hal.isa import SIGNATURES, Op
+from smgp.hal.window import Window
 
 # How a case's fixed-point words are drawn: ordinary values; small ones, whose sums often tie; the whole
 # range and its ends, which clamp. Floats have the first kind only.
@@ -28,6 +30,19 @@ _SPARSE_SHAPES = (
     ([70, 4] * 20, 5),
     ([20, 12, 0, 0], 3),
     ([1] * 64, 2),
+)
+# Images, filters, and the window: odd sizes, unequal axes, a kernel larger than its image, padding wider than its
+# kernel, many terms for few results, and nothing to do.
+_CONVOLUTIONS = (
+    (1, 1, Window((1, 1, 1), (1, 1))),
+    (2, 5, Window((3, 9, 11), (3, 3), padding=(1, 1))),
+    (3, 2, Window((2, 10, 7), (2, 4), (3, 2), (0, 2))),
+    (2, 33, Window((5, 6, 8), (1, 1))),
+    (1, 3, Window((2, 2, 3), (5, 4), (1, 2), (4, 5))),
+    (2, 9, Window((70, 4, 3), (3, 3))),
+    (0, 2, Window((1, 3, 3), (2, 2))),
+    (2, 0, Window((1, 3, 3), (2, 2))),
+    (2, 2, Window((0, 3, 3), (2, 2))),
 )
 
 
@@ -112,6 +127,17 @@ def _matmul_cases(draw: _Drawer) -> Iterator[Case]:
         )
 
 
+def _convolution_cases(draw: _Drawer) -> Iterator[Case]:
+    for (images, filters, window), options in itertools.product(_CONVOLUTIONS, ((), ("relu",))):
+        pixels, terms, results = map(math.prod, window.sizes(filters).values())
+        arrays = draw.operands(n=images, f=filters, p=pixels, k=terms, r=results)
+        yield draw.case(arrays, options=frozenset(options), window=window)
+    if draw.flavour == "extreme":
+        image, weights = _cancelling(draw, 1200)
+        arrays, window = {"x": image, "weights": weights.T, "out": draw.numbers(1, 8)}, Window((200, 2, 3), (2, 3))
+        yield Case(draw.op, draw.format, arrays, shift=draw.format.frac_bits, window=window)
+
+
 def _cancelling(draw: _Drawer, terms: int) -> tuple[Array, Array]:
     """A row and a block whose running sums pass 2^63 many times over, then return into range."""
     left = draw.rng.integers(2**30, WORD_MAX, (1, terms // 2), np.int32)
@@ -146,6 +172,7 @@ _GENERATORS: dict[Op, Callable[[_Drawer], Iterator[Case]]] = {
     **dict.fromkeys((Op.DEGREE_SCALE, Op.LAPLACIAN, Op.SPARSE_STEP), _sparse_cases),
     Op.CONVERT: _convert_cases,
     Op.MATMUL: _matmul_cases,
+    Op.CONV2D: _convolution_cases,
 }
 
 COMPUTING_OPS = tuple(op for op in Op if SIGNATURES[op].operands)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from smgp.golden_models import dense, hypervectors, matching, memory, sparse, topology
+from smgp.golden_models import dense, hypervectors, matching, memory, neural, sparse, topology
 from smgp.golden_models.arithmetic import arithmetic_for
 from smgp.hal.device import DeviceInfo
 from smgp.hal.formats import NUMERIC, WORD_BYTES, Array, Format
@@ -36,6 +36,8 @@ MEANINGS: dict[Op, Callable[..., Array | tuple[Array, ...]]] = {
     Op.AXPBY: dense.axpby,
     Op.SCALE_COLUMNS: dense.scale_columns,
     Op.COLUMN_NORMS: dense.column_norms,
+    Op.RELU: neural.relu,
+    Op.CONV2D: neural.conv2d,
 }
 _BOUNDED_BY_OUT = (Op.SEARCH, Op.EXTEND, Op.FILTER)
 
@@ -83,6 +85,8 @@ class ModelDevice(HostQueueDevice):
                     arguments["source"] = view.format
         if signature.seeded:
             arguments.update(seed=descriptor.seed, shape=outputs[0].shape)
+        if signature.windowed:
+            arguments["window"] = descriptor.window
         if op in _BOUNDED_BY_OUT:
             arguments["out"] = outputs[-1]
 

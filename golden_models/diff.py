@@ -20,7 +20,7 @@ _SMALL_CASES, _SMALL_ELEMENTS = 6, 2000
 # Float results must lie within this many roundings of the golden value, relative to the sum of the
 # magnitudes of their terms.
 FLOAT_ROUNDINGS = 8
-_EXACT_IN_FLOATS = (Op.COPY, Op.FILL, Op.CONVERT, Op.RANDOM)
+_EXACT_IN_FLOATS = (Op.COPY, Op.FILL, Op.CONVERT, Op.RANDOM, Op.RELU)
 
 
 class Outcome(NamedTuple):
@@ -97,7 +97,9 @@ def run_case(device: Device, case: Case) -> Outcome:
             device.write(view.handle, 0, image)
 
         operands = tuple(views.get(operand.name) for operand in signature.operands)
-        descriptor = Descriptor(operands, case.scalars, case.shift, case.scalar_shift, case.options, case.seed)
+        descriptor = Descriptor(
+            operands, case.scalars, case.shift, case.scalar_shift, case.options, case.seed, case.window
+        )
         device.ack_irq(Irq.CLAMPED)
         clamped = device.wait(device.execute(Batch().add(case.op, descriptor))).clamped
         after = {handle: device.read(handle, 0, len(image)) for handle, image in images.items()}

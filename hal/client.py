@@ -77,6 +77,8 @@ class SMGPU_HAL:
             instruction = Instruction.decode(word)
             op = instruction.op
             if op is not None and isa.SIGNATURES[op].operands:
+                if op not in self.back_end.info.ops:
+                    raise ValueError(f"{self.device} cannot run {op.label}")
                 described, descriptor = self._stored(instruction.operand)
                 if described is not op:
                     raise ValueError(f"operand {instruction.operand} describes {described.label}, not {op.label}")

@@ -6,19 +6,22 @@ import math
 import operator
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from smgp.hal.formats import WORD_BITS, WORD_MAX, WORD_MIN, Format, to_fixed
 from smgp.hal.isa import MAX_DIMENSION, SIGNATURES, Descriptor, Op, Operand, View
+from smgp.hal.window import Window
 
 
 def describe(op: Op, **arguments: Any) -> Descriptor:
-    """A descriptor from views, real-valued scalars, options, `shift`, `scalar_shift` and `seed`.
+    """A descriptor from views, real-valued scalars, options, `shift`, `scalar_shift`, `seed` and a Window's fields.
 
     By default the shifts keep a fixed-point result in its operands' format.
     """
     signature = SIGNATURES[op]
     known = [operand.name for operand in signature.operands] + [*signature.scalars, *signature.options]
+    known += Window._fields * signature.windowed
     if unknown := arguments.keys() - {*known, "shift", "scalar_shift", "seed"}:
         raise ValueError(f"{op.label} has no argument {min(unknown)!r}; it takes {', '.join(known)}")
     if not signature.operands:
@@ -38,7 +41,10 @@ def describe(op: Op, **arguments: Any) -> Descriptor:
             raise ValueError(f"{op.label}: the scalars {scalars} do not fit in {format}")
         scalars = words.tolist()
     options = frozenset(name for name in signature.options if arguments.get(name))
-    return Descriptor(operands, tuple(scalars), shift, scalar_shift, options, arguments.get("seed", 0))
+    window = None
+    if signature.windowed:
+        window = Window.of(*(arguments.get(name, Window._field_defaults.get(name)) for name in Window._fields))
+    return Descriptor(operands, tuple(scalars), shift, scalar_shift, options, arguments.get("seed", 0), window)
 
 
 def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) -> None:
@@ -51,6 +57,8 @@ def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) ->
             raise ValueError(f"{op.label}: {name} ends at word {end} of a {buffer_words[handle]}-word buffer")
 
     format, signature = descriptor.format, SIGNATURES[op]
+    if signature.windowed or descriptor.window is not None:
+        _check_window(op, descriptor)
     for name, value, limit in (
         ("shift", descriptor.shift, signature.max_shift * format.is_fixed),
         ("scalar_shift", descriptor.scalar_shift, signature.max_scalar_shift * format.is_fixed),
@@ -67,6 +75,21 @@ def validate(op: Op, descriptor: Descriptor, buffer_words: Mapping[int, int]) ->
                 raise ValueError(f"{op.label}: {name} is {scalar!r}, not an int from 0 to {limit}")
         elif not _fits(scalar, format):
             raise ValueError(f"{op.label}: the scalar {scalar} is not a finite number in {format}")
+
+
+def _check_window(op: Op, descriptor: Descriptor) -> None:
+    window, signature = descriptor.window, SIGNATURES[op]
+    if not signature.windowed:
+        raise ValueError(f"{op.label} takes no window")
+    if not isinstance(window, Window) or window != Window.of(*window) or {*map(type, chain(*window))} != {int}:
+        raise ValueError(f"{op.label} needs a window from describe() or Window.of(), not {window!r}")
+    views: dict[str, Any] = {o.name: view for o, view in zip(signature.operands, descriptor.operands, strict=True)}
+    for name, sizes in window.sizes(views["weights"].rows).items():
+        if views[name].cols != math.prod(sizes):
+            raise ValueError(
+                f"{op.label}: {name} has {views[name].cols} columns, not {' x '.join(map(str, sizes))} = "
+                f"{math.prod(sizes)}"
+            )
 
 
 def _fits(scalar: float, format: Format) -> bool:

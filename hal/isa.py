@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from smgp.hal.errors import DeviceFaultError
 from smgp.hal.formats import NUMERIC, WORD_BITS, Format, words_for
+from smgp.hal.window import Window
 
 VERSION = "1.0"
 MAX_DIMENSION = 2**31 - 2
@@ -78,6 +79,8 @@ class Op(IntEnum):
     AXPBY = 0x81
     SCALE_COLUMNS = 0x82
     COLUMN_NORMS = 0x83
+    RELU = 0x84
+    CONV2D = 0x85
 
     @property
     def opcode(self) -> Opcode:
@@ -97,6 +100,9 @@ class Op(IntEnum):
             raise ValueError(f"unknown instruction {label!r}; there are {', '.join(op.label for op in cls)}")
         return cls[label.upper()]
 
+
+# The card's decoder and its driver know these alone. To them the others are unknown opcodes.
+CARD_OPS = tuple(op for op in Op if op not in (Op.RELU, Op.CONV2D))
 
 ALL_ENGINES = sum(Engine)
 _ENGINES = {Opcode[name]: engine for name, engine in Engine.__members__.items()} | {Opcode.GRAPH: Engine.SPECTRAL}
@@ -203,6 +209,7 @@ class Descriptor(NamedTuple):
     scalar_shift: int = 0
     options: frozenset[str] = frozenset()
     seed: int = 0
+    window: Window | None = None
 
     @property
     def format(self) -> Format:
@@ -231,6 +238,7 @@ class Signature:
     max_shift: int = 0
     max_scalar_shift: int = 0
     seeded: bool = False
+    windowed: bool = False
     formats: tuple[Format, ...] = NUMERIC  # of `out`
     sizes: dict[str, range] = field(default_factory=dict)  # the letters that cannot be any size
     below: dict[str, str] = field(default_factory=dict)  # scalars that must be less than a letter's size
@@ -405,6 +413,17 @@ SIGNATURES = {
         "out[j] = the Euclidean norm of column j of x. Its shift defaults to 0.",
         (Operand("x", "n", "w"), Operand("out", "1", "w", written=True)),
         max_shift=30,
+    ),
+    Op.RELU: Signature("out = max(x, 0). A NaN stays a NaN.", (_X, _OUT)),
+    Op.CONV2D: Signature(
+        "Cross-correlation. A row of x is an image [channel, i, j], a row of weights a filter [channel, u, v], and a "
+        "row of out a result [filter, i, j]: the sum of weights[channel, u, v] * x[channel, i * stride[0] + u - "
+        "padding[0], j * stride[1] + v - padding[1]], where x is 0 outside the image. With relu a negative sum gives "
+        "0, and so never clamps.",
+        (Operand("x", "n", "p"), Operand("weights", "f", "k"), Operand("out", "n", "r", written=True)),
+        options=("relu",),
+        max_shift=62,
+        windowed=True,
     ),
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from smgp.hal.formats import WORD_BITS as WORD_BITS
-from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, Op
+from smgp.hal.isa import ALL_ENGINES, CARD_OPS, ENGINE_OF, Op
 
 _LANES = (2, 4, 8, 16, 32)
 _MAX_MEMORY_BITS = 1024
@@ -42,7 +42,7 @@ class Config:
 
     @property
     def ops(self) -> tuple[Op, ...]:
-        return tuple(op for op in Op if not ENGINE_OF[op] & ~int(self.engines))
+        return tuple(op for op in CARD_OPS if not ENGINE_OF[op] & ~int(self.engines))
 
     @property
     def vector_bits(self) -> int:

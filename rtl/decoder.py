@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from smgp.hal.card import layout
 from smgp.hal.card.layout import Fault, Kind, Slot, Word
-from smgp.hal.isa import ENGINE_OF, FIELDS, SIGNATURES, Engine, Flag, Op
+from smgp.hal.isa import CARD_OPS, ENGINE_OF, FIELDS, SIGNATURES, Engine, Flag
 from smgp.rtl.config import WORD_BITS, Config
 from smgp.rtl.pipeline import pack, register, stage
 from smgp.rtl.shapes import COMMAND, FAULT, OPERAND
@@ -95,7 +95,7 @@ class Decoder(wiring.Component):
         m.d.comb += self.summary.eq(summary)
 
         def runs_any(wanted: Any) -> Value:
-            return Cat(runs[op.label] for op in Op if wanted(op)).any()
+            return Cat(runs[op.label] for op in CARD_OPS if wanted(op)).any()
 
         with m.If(checking[0]):
             m.d.sync += [is_kind[one.name.lower()].eq(kind == one) for one in Kind]
@@ -105,7 +105,7 @@ class Decoder(wiring.Component):
             is_empty = stage(m, (out.rows == 0) | (out.cols == 0))
             is_misaligned = stage(m, (self.command.host_address & layout.HOST_BURST_BYTES - 1).any())
         with m.If(checking[1]):
-            m.d.sync += [runs[op.label].eq(is_kind.execute & (code == op)) for op in Op]
+            m.d.sync += [runs[op.label].eq(is_kind.execute & (code == op)) for op in CARD_OPS]
             m.d.sync += [runs.to_device.eq(is_kind.to_device), runs.to_host.eq(is_kind.to_host)]
         with m.If(checking[2]):
             transfers = is_kind.to_device | is_kind.to_host

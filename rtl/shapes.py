@@ -8,7 +8,7 @@ from amaranth import signed
 from amaranth.lib import data
 
 from smgp.hal.card.layout import FORMAT_CODES, Fault, Slot
-from smgp.hal.isa import MAX_DIMENSION, Op
+from smgp.hal.isa import CARD_OPS, MAX_DIMENSION
 from smgp.rtl.axi import Bus
 from smgp.rtl.config import WORD_BITS, Config
 
@@ -33,7 +33,7 @@ OPERAND = data.StructLayout(
 # A command does not change while it runs.
 COMMAND = data.StructLayout(
     {
-        "runs": data.StructLayout({op.label: 1 for op in Op} | {"to_device": 1, "to_host": 1}),
+        "runs": data.StructLayout({op.label: 1 for op in CARD_OPS} | {"to_device": 1, "to_host": 1}),
         "options": 3,
         "shift": SHIFT_BITS,
         "scalar_shift": SHIFT_BITS,

@@ -9,7 +9,7 @@ import numpy as np
 from smgp.hal.card.layout import COMMAND_WORDS, FORMAT_CODES, OPERAND_WORDS, SCALAR_WORDS, Fault, Kind, Slot, Word
 from smgp.hal.errors import DeviceFaultError
 from smgp.hal.formats import Array, Format
-from smgp.hal.isa import SIGNATURES, Descriptor, Instruction, View
+from smgp.hal.isa import CARD_OPS, SIGNATURES, Descriptor, Instruction, View
 
 _WORD_MASK = 2**32 - 1
 
@@ -47,6 +47,8 @@ def describe_fault(fault: Fault, instruction: Instruction) -> str:
             instruction.legal_op()
         except DeviceFaultError as in_detail:
             return str(in_detail)
+        if instruction.op not in CARD_OPS:
+            return "the card does not have this instruction"
     return fault.meaning
 
 

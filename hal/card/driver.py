@@ -21,7 +21,7 @@ from smgp.hal.card.signals import uninterrupted
 from smgp.hal.device import Counters, Device, DeviceInfo, Status
 from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceNotFoundError, DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Array, Format
-from smgp.hal.isa import ALL_ENGINES, ENGINE_OF, SIGNATURES, Batch, Instruction, Irq, Op
+from smgp.hal.isa import ALL_ENGINES, CARD_OPS, ENGINE_OF, SIGNATURES, Batch, Instruction, Irq
 
 _CARDS = Path("/sys/class/misc")
 _MODULE = Path("/sys/module/smgpu_pci")
@@ -73,7 +73,7 @@ def _describe(path: str, card: Any) -> DeviceInfo:
         (Format.Q8_24, Format.Q16_16),
         card.memory_mib << 20,
         card.clock_mhz,
-        tuple(op for op in Op if not ENGINE_OF[op] & ~card.engines),
+        tuple(op for op in CARD_OPS if not ENGINE_OF[op] & ~card.engines),
         card.lanes,
     )
 

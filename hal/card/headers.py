@@ -54,7 +54,7 @@ def user_header() -> str:
         "The interface of /dev/smgpuN: one layout for 32 and 64 bits.",
         "#include <linux/ioctl.h>\n#include <linux/types.h>\n",
         _defines("", {"ABI_VERSION": abi.ABI_VERSION, "IOCTL_TYPE": abi.IOCTL_TYPE}) + limits,
-        _members("OP_", isa.Op),
+        _defines("OP_", {op.name: op.value for op in isa.CARD_OPS}),
         _defines("", {f"{name.upper()}_SHIFT": low for name, (low, _) in isa.FIELDS.items()}),
         _members("FLAG_", isa.Flag),
         _members("ENGINE_", isa.Engine),
@@ -113,7 +113,7 @@ def card_header() -> str:
         "MAX_BOUNDS": max(len(signature.sizes) for signature in isa.SIGNATURES.values()),
         "COUNTERS": len(layout.Counter),
     }
-    signatures = "".join(_signature(op, signature) for op, signature in isa.SIGNATURES.items())
+    signatures = "".join(_signature(op, signature) for op, signature in isa.SIGNATURES.items() if op in isa.CARD_OPS)
     return _header(
         "smgpu_card.h",
         "The card's registers, and what each instruction takes.",
