@@ -36,6 +36,7 @@ class DeviceInfo:
     clock_mhz: int = 0
     ops: tuple[Op, ...] = tuple(Op)
     lanes: int = 0  # multipliers, on the card
+    driver: str = ""  # the version of the vendor's software
 
     def supports(self, op: Op, format: Format) -> bool:
         return op in self.ops and (format in self.formats or format not in NUMERIC)

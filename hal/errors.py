@@ -21,6 +21,10 @@ class DeviceFaultError(DeviceError):
     """An instruction failed while it ran. The queue is stopped until a reset."""
 
 
+class CompileError(DeviceError):
+    """A kernel's source did not compile. The message is the compiler's."""
+
+
 class ClampWarning(UserWarning):
     """Values lay outside a fixed-point format's range and were clamped."""
 

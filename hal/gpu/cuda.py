@@ -9,45 +9,61 @@ from typing import Any, TypeVar
 import numpy as np
 
 from smgp.hal.device import DeviceInfo
-from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceNotFoundError
-from smgp.hal.formats import NUMERIC, Array, Format
+from smgp.hal.errors import CompileError, DeviceError, DeviceMemoryError, DeviceNotFoundError
+from smgp.hal.formats import NUMERIC, WORD_BYTES, Array, Format
 from smgp.hal.gpu.device import GpuDevice
-from smgp.hal.gpu.runtime import GROUP_SIZE, Event, Gemm, Kernel, Memory
+from smgp.hal.gpu.parameters import Parameters
+from smgp.hal.gpu.runtime import Event, Gemm, Kernel, Launch, Memory, Stamp
 
 try:
     import cupy
-    from cupy.cuda import runtime
+    from cupy.cuda import driver, runtime
 except ImportError as error:
     raise ImportError("CuPy is not installed; install smgpu's cuda extra (cuda12 for CUDA 12)") from error
 
 T = TypeVar("T")
 # CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I and CUBLAS_GEMM_DEFAULT, not all of which CuPy names.
 _INT8, _INT32, _COMPUTE_INT32, _ANY_ALGORITHM = 3, 10, 72, -1
+_ALIGNMENT = 16  # of the kernels' widest loads
 
 
 class CudaDevice(GpuDevice):
+    platform = "cuda"
+    runtime: CudaRuntime
+
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
+        if (build := "hip" if runtime.is_hip else "cuda") != cls.platform:
+            raise DeviceNotFoundError(f"the installed CuPy is built for {build}, not for {cls.platform}")
         try:
-            return [_describe(index) for index in range(runtime.getDeviceCount())]
+            return [_describe(cls.platform, index) for index in range(runtime.getDeviceCount())]
         except RuntimeError as error:
-            raise DeviceNotFoundError(f"CUDA finds no GPU ({error})") from error
+            raise DeviceNotFoundError(f"{cls.platform.upper()} finds no GPU ({error})") from error
 
     def __init__(self, index: int = 0) -> None:
-        super().__init__(_describe(index), CudaRuntime(index))
+        super().__init__(_describe(self.platform, index), CudaRuntime(index))
+
+    def share(self, array: Any) -> int:
+        """A handle onto the memory of a DLPack array. Our work follows its producer's; wait before freeing it."""
+        self._require_open()
+        shared = self.runtime.borrow(array)
+        if not shared.flags.c_contiguous or shared.data.ptr % _ALIGNMENT or shared.nbytes % WORD_BYTES:
+            raise ValueError(f"a shared array must be whole words in a row, aligned to {_ALIGNMENT} bytes")
+        return self._handle_for(shared.data, shared.nbytes // WORD_BYTES)
 
 
 @cache
-def _describe(index: int) -> DeviceInfo:
+def _describe(platform: str, index: int) -> DeviceInfo:
     properties = runtime.getDeviceProperties(index)
     return DeviceInfo(
-        f"cuda:{index}" if index else "cuda",
+        f"{platform}:{index}" if index else platform,
         properties["name"].decode(),
         "gpu",
         Format.FLOAT32,
         NUMERIC,
         properties["totalGlobalMem"],
         runtime.deviceGetAttribute(runtime.cudaDevAttrClockRate, index) // 1000,
+        driver=f"{runtime.driverGetVersion()}, CuPy {cupy.__version__}",
     )
 
 
@@ -59,12 +75,14 @@ def _module(source: str) -> Any:
 class CudaRuntime:
     """Has its own stream, memory pool and cuBLAS handle, so the caller's CuPy settings do not reach it."""
 
+    language = "cuda"
     on_cpu = False
 
     def __init__(self, index: int) -> None:
         self._device = cupy.cuda.Device(index)
         with self._device:
             self._stream = cupy.cuda.Stream(non_blocking=True)
+        self.cache_bytes = int(runtime.getDeviceProperties(index)["l2CacheSize"])
         self.multiplies_bits = not runtime.is_hip and int(self._device.compute_capability) >= 80
         self.multiplies_bytes = self.multiplies_bits
         self._pool = cupy.cuda.MemoryPool()
@@ -91,13 +109,40 @@ class CudaRuntime:
         event = self._call(lambda: self._stream.record(cupy.cuda.Event(disable_timing=True)))
         return lambda: bool(event.done)
 
-    def compile(self, source: str, name: str) -> Kernel:
-        function = self._call(lambda: _module(source).get_function(name).kernel)
+    def stamp(self) -> Stamp:
+        return self._call(self._stream.record, self._call(cupy.cuda.Event))
 
-        def launch(groups: int, arguments: Sequence[Any]) -> None:
-            self._call(function, (groups,), (GROUP_SIZE,), tuple(arguments), 0, self._stream)
+    def milliseconds_between(self, start: Stamp, end: Stamp) -> float:
+        self._call(end.synchronize)
+        return float(self._call(cupy.cuda.get_elapsed_time, start, end))
 
-        return launch
+    def build(self, source: str, name: str) -> Kernel:
+        try:
+            function = self._call(lambda: _module(source).get_function(name).kernel)
+        except cupy.cuda.compiler.CompileException as error:
+            raise CompileError(str(error)) from error
+        parameters = None
+
+        # CuPy's own launch converts each argument every time, which takes longer than a small kernel runs.
+        def start(grid: tuple[int, ...], block: tuple[int, ...], arguments: Sequence[Any]) -> Launch:
+            nonlocal parameters
+            table = parameters = parameters or Parameters(arguments)
+            shape, packed = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3], table.pack(arguments)
+
+            def launch(kept_alive: Sequence[Any] = arguments) -> None:
+                self._call(driver.launchKernel, function.ptr, *shape, 0, self._stream.ptr, table.load(packed), 0)
+
+            launch()
+            return launch
+
+        return start
+
+    def borrow(self, array: Any) -> Any:
+        """A CuPy array on the same memory, which is safe to use in our stream."""
+        if array.__dlpack_device__()[1] != self._device.id:
+            raise ValueError(f"the array is not on GPU {self._device.id}")
+        with self._device, self._stream:
+            return cupy.from_dlpack(array)
 
     def close(self) -> None:
         if "_blas" in vars(self):

@@ -26,7 +26,7 @@ _OUTPUTS = {op: sum(operand.written for operand in SIGNATURES[op].operands) for 
 class GpuDevice(HostQueueDevice):
     def __init__(self, info: DeviceInfo, runtime: Runtime) -> None:
         super().__init__(info)
-        self._runtime = runtime
+        self.runtime = runtime
         self._transfers = Transfers(runtime, lambda event: self._await(event, lambda: "a transfer"))
         self._launcher = Launcher(runtime, self._transfers)
         self._sparse = SparseEngine(self._launcher)
@@ -76,11 +76,24 @@ class GpuDevice(HostQueueDevice):
             roots,
         )
 
+    def memory(self, handle: int) -> Memory:
+        """A buffer, as an argument for a kernel from `runtime.build`."""
+        self._check_range(handle, 0, 0)
+        self._buffer_changed(handle)
+        return self._buffers[handle]
+
     def _adopt(self, array: DeviceArray, count: int, format: Format) -> View:
+        return View(self._handle_for(array.memory, count * format.words), 0, 1, count, count, format)
+
+    def _handle_for(self, memory: Memory, words: int) -> int:
         handle = next(self._handles)
-        self._buffers[handle] = array.memory
-        self._register(handle, count * format.words)
-        return View(handle, 0, 1, count, count, format)
+        self._buffers[handle] = memory
+        self._register(handle, words)
+        return handle
+
+    @property
+    def _runtime(self) -> Runtime:
+        return self.runtime
 
     def _run(self, op: Op, descriptor: Descriptor) -> None:
         self._may_have_clamped |= descriptor.format.is_fixed
@@ -99,7 +112,7 @@ class GpuDevice(HostQueueDevice):
 
     def _mark(self) -> Marker:
         if not self._may_have_clamped:
-            return Marker(self._runtime.event(), lambda: False)
+            return Marker(self.runtime.event(), lambda: False)
         # Each batch has a flag of its own that follows it to the host, so polling never blocks.
         arrived, flag = self._transfers.start_download(self._clamped.memory, 0, WORD_BYTES)
         self._clamped, self._may_have_clamped = self._launcher.scratch(1, zeroed=True), False
@@ -122,4 +135,4 @@ class GpuDevice(HostQueueDevice):
 
     def _close(self) -> None:
         self._transfers.close()
-        self._runtime.close()
+        self.runtime.close()

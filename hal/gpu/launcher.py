@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from smgp.hal.formats import WORD_BYTES, Format
-from smgp.hal.gpu.runtime import GROUP_SIZE, DeviceArray, Kernel, Runtime
+from smgp.hal.gpu.runtime import GROUP_SIZE, DeviceArray, Kernel, Launch, Runtime
 from smgp.hal.gpu.transfers import Transfers
 
 C_TYPES = {Format.FLOAT32: "float", Format.FLOAT64: "double"} | dict.fromkeys(
@@ -37,7 +36,7 @@ def sum_bytes(format: Format) -> int:
 class Recording:
     """Calls that launch the same kernels again. They keep their arrays alive."""
 
-    launches: list[Callable[[], None]] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
     scratch_bytes: int = 0
 
 
@@ -55,19 +54,18 @@ class Launcher:
         key = kernel, format, *defines.values()
         if key not in self._kernels:
             file, name = kernel.split(".")
-            self._kernels[key] = self.runtime.compile(source_of(file, format, **defines), name)
+            self._kernels[key] = self.runtime.build(source_of(file, format, **defines), name)
         flat: list[Any] = []
         for argument in arguments:
             if type(argument) is DeviceArray:
                 flat += argument
             else:
                 flat.append(argument)
-        self.start(partial(self._kernels[key], -(-threads // GROUP_SIZE), flat))
+        self._record(self._kernels[key]((-(-threads // GROUP_SIZE),), (GROUP_SIZE,), flat))
 
-    def start(self, launch: Callable[[], None]) -> None:
+    def start(self, launch: Launch) -> None:
         launch()
-        if self._recording is not None:
-            self._recording.launches.append(launch)
+        self._record(launch)
 
     @contextmanager
     def recording(self) -> Iterator[Recording]:
@@ -90,3 +88,7 @@ class Launcher:
     def read_ints(self, array: DeviceArray, count: int = 1, start: int = 0) -> list[int]:
         """Waits for the kernels launched so far."""
         return list(self.transfers.download(array.memory, start * WORD_BYTES, count, np.int32).tolist())
+
+    def _record(self, launch: Launch) -> None:
+        if self._recording is not None:
+            self._recording.launches.append(launch)

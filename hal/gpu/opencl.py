@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ import pyopencl as cl
 import pyopencl.tools
 
 from smgp.hal.device import DeviceInfo
-from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceNotFoundError
+from smgp.hal.errors import CompileError, DeviceError, DeviceMemoryError, DeviceNotFoundError
 from smgp.hal.formats import NUMERIC, Array, Format
 from smgp.hal.gpu.device import GpuDevice
-from smgp.hal.gpu.runtime import GROUP_SIZE, Event, Gemm, Kernel, Memory
+from smgp.hal.gpu.runtime import Event, Gemm, Kernel, Launch, Memory, Stamp
 
 
 class OpenCLDevice(GpuDevice):
@@ -52,6 +53,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         tuple(f for f in NUMERIC if f is not Format.FLOAT64 or "cl_khr_fp64" in device.extensions),
         device.global_mem_size,
         device.max_clock_frequency,
+        driver=device.driver_version,
     )
 
 
@@ -73,12 +75,14 @@ def _argument_type(argument: Any) -> Any:
 
 
 class OpenCLRuntime:
+    language = "opencl"
     multiplies_bits = multiplies_bytes = False
     gemm: Callable[[Gemm], None] | None = None
     upload_inline: Callable[[Memory, int, Array], None] | None = None
 
     def __init__(self, device: Any) -> None:
         self.on_cpu = _is_cpu(device)
+        self.cache_bytes = int(device.global_mem_cache_size)
         self._device = device
         self._queue = cl.CommandQueue(_context(device))
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self._queue))
@@ -114,20 +118,41 @@ class OpenCLRuntime:
     def event(self) -> Event:
         return self._watch(cl.enqueue_marker(self._queue))
 
-    def compile(self, source: str, name: str) -> Kernel:
-        kernel = None
+    def stamp(self) -> Stamp:
+        # Profiling slows every command, so the queue does without until it is needed.
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        if not self._queue.properties & profiling:
+            self._queue.finish()
+            self._queue = cl.CommandQueue(self._queue.context, properties=profiling)
+        return cl.enqueue_marker(self._queue)
 
-        def launch(groups: int, arguments: Sequence[Any]) -> None:
-            nonlocal kernel
+    def milliseconds_between(self, start: Stamp, end: Stamp) -> float:
+        end.wait()
+        return float(end.profile.end - start.profile.end) / 1e6
+
+    def build(self, source: str, name: str) -> Kernel:
+        try:
+            kernel = cl.Kernel(_program(self._device, source), name)
+        except cl.Error as error:
+            raise CompileError(str(error)) from error
+        typed = False
+
+        def launch(threads: tuple[int, ...], block: tuple[int, ...], arguments: Sequence[Any]) -> None:
             try:
-                if kernel is None:
-                    kernel = cl.Kernel(_program(self._device, source), name)
-                    kernel.set_scalar_arg_dtypes([_argument_type(argument) for argument in arguments])
-                kernel(self._queue, (groups * GROUP_SIZE,), (GROUP_SIZE,), *arguments)
+                kernel(self._queue, threads, block, *arguments)
             except cl.Error as error:
                 raise DeviceError(f"OpenCL failed in {name}: {error}") from error
 
-        return launch
+        def start(grid: tuple[int, ...], block: tuple[int, ...], arguments: Sequence[Any]) -> Launch:
+            nonlocal typed
+            if not typed:
+                kernel.set_scalar_arg_dtypes([_argument_type(argument) for argument in arguments])
+                typed = True
+            again = partial(launch, tuple(map(operator.mul, grid, block)), block, arguments)
+            again()
+            return again
+
+        return start
 
     def close(self) -> None:
         self._pool.stop_holding()

@@ -11,7 +11,10 @@ GROUP_SIZE = 256
 
 Memory = Any  # released, in stream order, when the last reference goes
 Event = Callable[[], bool]  # whether the work before it has finished
-Kernel = Callable[[int, Sequence[Any]], None]  # takes the number of groups, and the arguments
+Stamp = Any  # the device's time when the work before it finished
+Launch = Callable[[], None]
+# Launches a grid of groups, each a block of threads, with these arguments. Returns a quicker way to do that again.
+Kernel = Callable[[tuple[int, ...], tuple[int, ...], Sequence[Any]], Launch]
 
 
 class DeviceArray(NamedTuple):
@@ -47,7 +50,9 @@ class Gemm(NamedTuple):
 
 
 class Runtime(Protocol):
+    language: str  # "cuda" or "opencl"
     on_cpu: bool
+    cache_bytes: int  # of the last level
     multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
     multiplies_bytes: bool  # whether `gemm` has tensor cores for int8
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
@@ -65,7 +70,15 @@ class Runtime(Protocol):
 
     def event(self) -> Event: ...
 
-    def compile(self, source: str, name: str) -> Kernel:
-        """Arguments are Memory or None, Python ints for i64, and NumPy floats."""
+    def stamp(self) -> Stamp: ...
+
+    def milliseconds_between(self, start: Stamp, end: Stamp) -> float:
+        """Call it once the work has finished."""
+
+    def build(self, source: str, name: str) -> Kernel:
+        """Or a CompileError. Arguments are Memory or None, Python ints for i64, and NumPy scalars.
+
+        Each keeps the type that it has in the first launch.
+        """
 
     def close(self) -> None: ...

@@ -27,7 +27,7 @@ def hal(request, open_hal):
 @pytest.fixture
 def byte_products(device):
     """The int8 products asked of the BLAS. NumPy stands in for it on a device that has none."""
-    runtime, transfers, calls = device._runtime, device._transfers, []
+    runtime, transfers, calls = device.runtime, device._transfers, []
 
     def matrix(array, rows, cols):
         assert not (array.offset | array.stride | rows | cols) % 16

@@ -9,17 +9,12 @@ from typing import Annotated
 import typer
 
 from smgp import __version__
+from smgp.cli import dispatch_commands, workbench_commands
+from smgp.cli.options import Device, Json, NumberFormat
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Device = Annotated[
-    str | None,
-    typer.Option(help="model, sim, cocotb, opencl[:N], cuda[:N] or auto. [default: $SMGP_DEVICE, else auto]"),
-]
-NumberFormat = Annotated[
-    str | None, typer.Option("--format", help="float32, float64, q8.24 or q16.16. [default: the device's own]")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+app.add_typer(dispatch_commands.commands)
+app.add_typer(workbench_commands.commands)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,5 @@
+"""The commands of the kernel workbench."""
+
+import typer
+
+commands = typer.Typer(rich_markup_mode=None)
