@@ -10,6 +10,7 @@ from smgp.hal.formats import Format
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import C_TYPES, Launcher, sum_bytes
 from smgp.hal.gpu.matmul import matmul
+from smgp.hal.gpu.neural import conv2d, relu
 from smgp.hal.gpu.runtime import DeviceArray
 from smgp.hal.isa import Op
 
@@ -61,4 +62,6 @@ LAUNCHES: dict[Op, Any] = {
     Op.CONVERT: convert,
     Op.COLUMN_NORMS: column_norms,
     Op.MATMUL: matmul,
+    Op.RELU: relu,
+    Op.CONV2D: conv2d,
 }

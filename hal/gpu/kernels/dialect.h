@@ -1,4 +1,4 @@
-// The little that differs between OpenCL C and CUDA C++, so that each kernel is written once.
+// The little that differs between OpenCL C and the C++ of CUDA and HIP, so that each kernel is written once.
 #ifdef __OPENCL_VERSION__
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -6,9 +6,11 @@
 typedef long i64;
 typedef ulong u64;
 #define KERNEL __kernel void
+#define PAIRED_KERNEL KERNEL
 #define FUNCTION static inline
 #define GLOBAL __global
 #define SHARED __local
+#define LOCAL __local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD ((i64)get_global_id(0))
 #define GROUP ((i64)get_group_id(0))
@@ -21,9 +23,12 @@ typedef ulong u64;
 typedef long long i64;
 typedef unsigned long long u64;
 #define KERNEL extern "C" __global__ void
+// Keeps to so few registers that two groups fit on a multiprocessor.
+#define PAIRED_KERNEL KERNEL __launch_bounds__(256, 2)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
+#define LOCAL
 #define BARRIER() __syncthreads()
 #define THREAD ((i64)blockIdx.x * blockDim.x + threadIdx.x)
 #define GROUP ((i64)blockIdx.x)

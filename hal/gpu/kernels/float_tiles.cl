@@ -14,12 +14,10 @@
 #define COL(j) PLACE(j, COL_CELLS, across, ACROSS)
 
 #define STORE_LOCAL(address, four) *(address) = four
-#ifdef __OPENCL_VERSION__
-#define LOCAL __local
-#define STORE_GLOBAL STORE_LOCAL
-#else
-#define LOCAL
+#ifdef __CUDA_ARCH__
 #define STORE_GLOBAL __stwb  // an assignment would be compiled to four
+#else
+#define STORE_GLOBAL STORE_LOCAL
 #endif
 
 // These move `count` floats, which is 1 or an aligned 4, between an array in registers and memory.

@@ -16,6 +16,7 @@ FUNCTION sum empty_sum(void) { sum s = {0, 0}; return s; }
 FUNCTION sum add(sum a, sum b) { sum s = {a.high + b.high, a.low + b.low}; return s; }
 FUNCTION sum carried(sum a) { sum s = {a.high + (a.low >> 32), a.low & LOW_BITS}; return s; }
 FUNCTION sum negated(sum a) { sum s = {-a.high, -a.low}; return s; }
+FUNCTION sum rectified(sum a) { return carried(a).high < 0 ? empty_sum() : a; }
 
 FUNCTION sum add_product(sum s, number a, number b) {
     i64 product = (i64)a * b;
@@ -88,6 +89,7 @@ typedef number sum;
 FUNCTION sum empty_sum(void) { return 0; }
 FUNCTION sum add(sum a, sum b) { return a + b; }
 FUNCTION sum negated(sum a) { return -a; }
+FUNCTION sum rectified(sum a) { return a < 0 ? 0 : a; }
 FUNCTION sum add_product(sum s, number a, number b) { return s + a * b; }
 FUNCTION sum term(number a, int shift) { return a; }
 FUNCTION number rounded(sum s, int shift, GLOBAL int *clamped) { return s; }
@@ -129,4 +131,11 @@ typedef struct { sum at[PACK]; } sums;
 #define ADD_MULTIPLE(total, factor, values) EACH(j) total.at[j] = add_product(total.at[j], factor, values.at[j])
 #endif
 #define PACK_AT(name, row, col) (*(GLOBAL pack *)&AT(name, row, col))
+#ifdef __CUDA_ARCH__
+// An assignment may be compiled to a store for each element.
+#define STORE_PACK(address, values) \
+    if (sizeof(pack) == 16) __stwb((int4 *)(address), *(int4 *)&values); else *(pack *)(address) = values
+#else
+#define STORE_PACK(address, values) *(GLOBAL pack *)(address) = values
+#endif
 #endif
