@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from smgp.golden_models.arithmetic import Arithmetic
 from smgp.hal.formats import Array
@@ -18,16 +19,24 @@ def relu(numbers: Arithmetic, x: Array) -> Array:
 
 
 def conv2d(numbers: Arithmetic, x: Array, weights: Array, window: Window, relu: bool = False) -> Array:
-    (filters, terms), (height, width), (down, across) = weights.shape, window.output, window.stride
-    out = np.empty((len(x), filters, height * width), numbers.format.storage)
-    band = max(1, _BAND_ELEMENTS // (width * max(terms, filters, 1)))
+    (filters, terms), (channels, height, width) = weights.shape, window.image
+    out = np.empty((len(x), filters, *window.output), numbers.format.storage)
+    rows, cols = _sources(window, 0), _sources(window, 1)
+    band = max(1, _BAND_ELEMENTS // (window.output[1] * max(terms, filters, 1)))
+    bordered = np.zeros((channels, height + 1, width + 1), x.dtype)
     for image, result in zip(x, out, strict=True):
-        padded = np.pad(image.reshape(window.image), [(0, 0), *((size, size) for size in window.padding)])
-        patches = sliding_window_view(padded, window.kernel, (1, 2))[:, ::down, ::across]
-        for top in range(0, height, band):
-            rows = min(band, height - top)
-            columns = patches[:, top : top + rows].transpose(0, 3, 4, 1, 2).reshape(terms, rows * width)
-            total = numbers.matmul(weights, columns)
+        bordered[:, :-1, :-1] = image.reshape(window.image)
+        for top in range(0, window.output[0], band):
+            # [channel, u, v, i, j]
+            patches = bordered[:, rows[:, top : top + band]][..., cols].swapaxes(2, 3)
+            total = numbers.matmul(weights, patches.reshape(terms, math.prod(patches.shape[3:])))
             total = numbers.rectified(total) if relu else total
-            result[:, top * width : (top + rows) * width] = numbers.round(total, numbers.shift)
-    return out.reshape(len(x), filters * height * width)
+            result[:, top : top + band] = numbers.round(total, numbers.shift).reshape(filters, *patches.shape[3:])
+    return out.reshape(len(x), math.prod(out.shape[1:]))
+
+
+def _sources(window: Window, axis: int) -> Array:
+    """[u, i] is the line of the image that line u of the kernel meets for result i; in the padding, -1: the border."""
+    starts = np.arange(window.output[axis]) * window.stride[axis] - window.padding[axis]
+    lines = np.arange(window.kernel[axis])[:, None] + starts
+    return np.where((lines >= 0) & (lines < window.image[1 + axis]), lines, -1)

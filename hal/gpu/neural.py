@@ -17,6 +17,8 @@ _MAX_PIXELS = 2**31  # in one launch, which counts them in 32 bits
 _MAX_PARTIAL_SUMS = 2**24
 _MAX_CHAIN = 2048  # terms that one thread adds in a row, while there is room for partial sums
 _MIN_SHAPED_PRODUCTS = 2**20  # less work does not repay compiling a kernel for its shape
+_FEW_FILTERS, _MANY_PIXELS = 8, 2**17
+_COLUMN_ROWS = 8
 _ARRANGED_AT_ONCE = 8
 _PLACE_BYTES, _OFFSET_BYTES = 16, 8
 _FLOAT_STRIP, _FIXED_STRIP = (6, 2), (2, 1)  # filters, and vectors for each: their sums about fill AVX2's registers
@@ -46,15 +48,8 @@ class Tile(NamedTuple):
 
 
 # The first of each list also does all small work.
-_FLOAT32_TILES = (
-    Tile(8, 4, 4, 8),
-    Tile(16, 8, 8, 16),
-    Tile(8, 8, 8, 8),
-    Tile(4, 8, 4, 8),
-    Tile(4, 4, 4, 8),
-    Tile(1, 4, 4, 4),
-)
-_WIDE_TILES = (Tile(8, 4, 4, 8), Tile(16, 4, 4, 8), Tile(1, 4, 4, 2))
+_FLOAT32_TILES = Tile(8, 4, 4, 8), Tile(16, 8, 8, 16), Tile(8, 8, 8, 8), Tile(4, 8, 4, 8), Tile(4, 4, 4, 8)
+_WIDE_TILES = Tile(8, 4, 4, 8), Tile(16, 4, 4, 8)
 
 
 def tiles_for(format: Format) -> tuple[Tile, ...]:
@@ -81,8 +76,29 @@ def relu(launcher: Launcher, call: Call) -> None:
 def conv2d(launcher: Launcher, call: Call) -> None:
     window, out = call.descriptor.window, call.views[-1]
     assert window is not None
-    if out.rows and out.cols:
-        (_by_strips if launcher.runtime.on_cpu else _by_tiles)(launcher, call, window)
+    if not (out.rows and out.cols):
+        return
+    filters, terms = call.views[1].rows, call.views[1].cols
+    if launcher.runtime.on_cpu:
+        _by_strips(launcher, call, window)
+    elif filters <= _FEW_FILTERS and terms <= _MAX_CHAIN and out.rows * out.cols // filters >= _MANY_PIXELS:
+        _by_columns(launcher, call, window)
+    else:
+        _by_tiles(launcher, call, window)
+
+
+def _by_columns(launcher: Launcher, call: Call, window: Window) -> None:
+    images, filters, (height, width) = call.views[0].rows, call.views[1].rows, window.output
+    team = 4 if filters > 2 and call.format is Format.FLOAT32 else 1
+    launcher.launch(
+        "conv_columns.convolve",
+        call.format,
+        images * -(-filters // team) * -(-height // _COLUMN_ROWS) * width,
+        *(*call.arguments, images, filters, *window.image, *window.kernel, height, width),
+        *(*window.stride, *window.padding, int("relu" in call.descriptor.options)),
+        FILTERS=team,
+        ROWS=_COLUMN_ROWS,
+    )
 
 
 def _by_tiles(launcher: Launcher, call: Call, window: Window) -> None:

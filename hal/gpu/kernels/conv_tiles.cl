@@ -6,9 +6,8 @@
 #define FILTERS (DOWN * FILTER_CELLS)
 #define PIXELS (ACROSS * PIXEL_CELLS)
 
-// A thread fetches X_TERMS terms for each of X_PIXELS pixels, in runs of RUN channels that share one bounds check.
-#define X_PIXELS (PIXELS > THREADS ? PIXELS / THREADS : 1)
-#define X_TERMS (DEPTH * PIXELS / THREADS / X_PIXELS)
+// A thread fetches X_TERMS terms of one pixel, in runs of RUN channels that share one bounds check.
+#define X_TERMS (DEPTH * PIXELS / THREADS)
 #define X_RUN (RUN < X_TERMS ? RUN : X_TERMS)
 #define WEIGHT_PACKS (DEPTH * FILTERS / PACK)
 #define WEIGHT_ROUNDS ((WEIGHT_PACKS + THREADS - 1) / THREADS)
@@ -19,22 +18,19 @@
     }
 
 // Coordinates wrap, so one comparison finds both edges.
-#define FETCH                                                                                                  \
-    EACH_WEIGHT_PACK(next_weights[round] = *(GLOBAL const pack *)(                                             \
-        arranged + slot / (FILTERS / PACK) * arranged_stride + slot % (FILTERS / PACK) * PACK))                \
-    UNROLLED(run, X_TERMS / X_RUN) {                                                                           \
-        int4 place = places[run * X_RUN];                                                                      \
-        UNROLLED(p, X_PIXELS) {                                                                                \
-            bool inside = top[p] + place.y < (u32)height && left[p] + place.z < (u32)width;                    \
-            GLOBAL const number *source = image[p] + (corner[p] + place.x);                                    \
-            UNROLLED(c, X_RUN) next_x[p][run * X_RUN + c] = inside ? source[(u32)c * (u32)channel_size] : 0;   \
-        }                                                                                                      \
-    }                                                                                                          \
+#define FETCH                                                                                       \
+    EACH_WEIGHT_PACK(next_weights[round] = *(GLOBAL const pack *)(                                  \
+        arranged + slot / (FILTERS / PACK) * arranged_stride + slot % (FILTERS / PACK) * PACK))     \
+    UNROLLED(run, X_TERMS / X_RUN) {                                                                \
+        int4 place = places[run * X_RUN];                                                           \
+        bool inside = top + place.y < (u32)height && left + place.z < (u32)width;                   \
+        GLOBAL const number *source = x + (corner + place.x);                                       \
+        UNROLLED(c, X_RUN) next_x[run * X_RUN + c] = inside ? *source : 0, source += channel_size;  \
+    }                                                                                               \
     arranged += DEPTH * arranged_stride, places += DEPTH;
-#define STASH(side)                                                                                            \
-    EACH_WEIGHT_PACK(weight_tile[side][slot] = next_weights[round])                                            \
-    UNROLLED(p, X_PIXELS) UNROLLED(k, X_TERMS)                                                                 \
-        ((LOCAL number *)x_tile[side])[(own_term + k) * PIXELS + p * THREADS + own_pixel] = next_x[p][k];
+#define STASH(side)                                                  \
+    EACH_WEIGHT_PACK(weight_tile[side][slot] = next_weights[round])  \
+    UNROLLED(k, X_TERMS) ((LOCAL number *)x_tile[side])[(own_term + k) * PIXELS + own_pixel] = next_x[k];
 
 // With `partials`, part p writes its sums from row p * images of them on. `whole_packs` says that each result is made
 // of aligned packs.
@@ -48,26 +44,20 @@ PAIRED_KERNEL convolve(ARRAY(const number, x), ARRAY(const number, arranged), AR
     u32 first_filter = group % tiles_down * FILTERS, first_pixel = group / tiles_down % tiles_across * PIXELS;
     u32 part = group / tiles_down / tiles_across, lane = LANE;
     // 32 neighbouring threads form a block of 4 x 8, which reads the fewest shared words.
-    u32 across = DOWN < 4 ? lane % ACROSS : lane % 8 + lane / 32 % (ACROSS / 8) * 8;
-    u32 down = DOWN < 4 ? lane / ACROSS : lane / 8 % 4 + lane / (4 * ACROSS) * 4;
+    u32 across = lane % 8 + lane / 32 % (ACROSS / 8) * 8, down = lane / 8 % 4 + lane / (4 * ACROSS) * 4;
 
-    u32 own_pixel = lane % PIXELS, own_term = PIXELS < THREADS ? lane / PIXELS * X_TERMS : 0;
-    u32 top[X_PIXELS], left[X_PIXELS], corner[X_PIXELS];
-    GLOBAL const number *image[X_PIXELS];
-    UNROLLED(p, X_PIXELS) {
-        u32 pixel = min(first_pixel + p * THREADS + own_pixel, pixels - 1), position = pixel % result_size;
-        top[p] = position / (u32)out_width * (u32)stride_down - (u32)pad_down;
-        left[p] = position % (u32)out_width * (u32)stride_across - (u32)pad_across;
-        corner[p] = top[p] * (u32)width + left[p];
-        image[p] = &AT(x, pixel / result_size, 0);
-    }
+    u32 own_pixel = lane % PIXELS, own_term = lane % THREADS / PIXELS * X_TERMS;
+    u32 fetched = min(first_pixel + own_pixel, pixels - 1), in_result = fetched % result_size;
+    u32 top = in_result / (u32)out_width * (u32)stride_down - (u32)pad_down;
+    u32 left = in_result % (u32)out_width * (u32)stride_across - (u32)pad_across, corner = top * (u32)width + left;
+    x = &AT(x, fetched / result_size, 0);
     arranged = &AT(arranged, part * part_stages * DEPTH, first_filter);
     places += part * part_stages * DEPTH + own_term;
 
     sums totals[FILTER_CELLS][PIXEL_CELLS / PACK];
     UNROLLED(i, FILTER_CELLS) UNROLLED(n, PIXEL_CELLS / PACK) EACH(j) totals[i][n].at[j] = empty_sum();
     pack next_weights[WEIGHT_ROUNDS];
-    number next_x[X_PIXELS][X_TERMS];
+    number next_x[X_TERMS];
     int stages_left = min(part_stages, stages - part * part_stages), side = 0;
     // The next stage travels to registers while this one is multiplied, and then goes to the other side.
     FETCH
@@ -100,7 +90,8 @@ PAIRED_KERNEL convolve(ARRAY(const number, x), ARRAY(const number, arranged), AR
         u32 pixel = first_pixel + (n * ACROSS + across) * PACK, row = pixel / result_size;
         u32 position = pixel % result_size;
         if (whole_packs && !partials) {
-            if (row < images) EACH_FILTER(pack done; EACH(j) done.at[j] = RESULT(j); STORE_PACK(&AT(out, row, col), done))
+            if (row >= images) break;
+            EACH_FILTER(pack done; EACH(j) done.at[j] = RESULT(j); STORE_PACK(&AT(out, row, col), done))
             continue;
         }
         EACH(j) {
