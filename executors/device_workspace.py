@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from smgp.executors import device_laplacian
-from smgp.executors.workspace import ClampedError, Laplacian, Stats, Workspace
+from smgp.executors.workspace import ClampedError, Laplacian, Stats, Step, Workspace
 from smgp.hal import SMGPU_HAL
 from smgp.hal.formats import Array, Format, decode, encode
 from smgp.hal.isa import SIGNATURES, Batch, Descriptor, Irq, Op, View
@@ -21,6 +21,8 @@ _BATCH_LENGTH = 16
 _BATCHES_IN_FLIGHT = 4
 # Small blocks are used again. That saves making them, and the device has seen their instructions before.
 _KEPT_WORDS, _KEPT_BLOCKS = 1 << 16, 2
+_KEPT_DESCRIPTORS = 1024
+_LABELS = {op: op.label for op in Op}
 
 
 class DeviceBlock(NamedTuple):
@@ -42,6 +44,7 @@ class DeviceWorkspace(Workspace):
         self._handles: set[int] = set()
         self._idle: defaultdict[tuple[int, int, Format], list[View]] = defaultdict(list)
         self._batch = Batch()
+        self._sent: dict[Descriptor, Descriptor] = {}
         self._fences: deque[int] = deque()
         self.forgive_clamping()
 
@@ -96,10 +99,26 @@ class DeviceWorkspace(Workspace):
         alpha = round(math.ldexp(amplitude, out.exponent)) if self.format.is_fixed else amplitude
         self._queue(Op.RANDOM, Descriptor((out.view,), (alpha,), seed=seed))
 
-    def step(
-        self, laplacian: Laplacian, out: DeviceBlock, alpha: float, beta: float, x: DeviceBlock, gamma: float = 0.0
+    def steps(
+        self,
+        laplacian: Laplacian,
+        out: DeviceBlock,
+        x: DeviceBlock,
+        step: Step,
+        count: int,
+        on_step: Callable[[], None],
     ) -> None:
-        self._queue(Op.SPARSE_STEP, _step(laplacian.matrix, out.view, x.view, alpha, beta, gamma))
+        scalars, scalar_shift = _scalars(self.format, *step)
+        matrix, shift = [block.view for block in laplacian.matrix], laplacian.matrix[2].exponent
+        turns = [
+            Descriptor(
+                (*matrix, source.view, target.view if step.gamma else None, target.view), scalars, shift, scalar_shift
+            )
+            for source, target in ((x, out), (out, x))
+        ]
+        for done in range(count):
+            self._queue(Op.SPARSE_STEP, turns[done % 2])
+            on_step()
 
     def axpby(self, out: DeviceBlock, alpha: float, x: DeviceBlock, beta: float = 0.0) -> None:
         scalars, scalar_shift = _scalars(self.format, math.ldexp(alpha, out.exponent - x.exponent), beta)
@@ -154,7 +173,11 @@ class DeviceWorkspace(Workspace):
             self._device.free(self._handles.pop())
 
     def _queue(self, op: Op, descriptor: Descriptor) -> None:
-        self.stats.device[op.label] += 1
+        self.stats.device[_LABELS[op]] += 1
+        # A device knows a descriptor by sight, and does not check it again.
+        if len(self._sent) == _KEPT_DESCRIPTORS:
+            self._sent.clear()
+        descriptor = self._sent.setdefault(descriptor, descriptor)
         if len(self._batch.add(op, descriptor).instructions) == _BATCH_LENGTH:
             self._flush()
 
@@ -164,14 +187,6 @@ class DeviceWorkspace(Workspace):
             self._fences.append(self.hal.submit(batch))
             if len(self._fences) > _BATCHES_IN_FLIGHT:
                 self.hal.wait_done(fence=self._fences.popleft())
-
-
-# The steps of a filter alternate between two descriptors, which the device then knows by sight.
-@lru_cache(maxsize=4)
-def _step(matrix: tuple[DeviceBlock, ...], out: View, x: View, alpha: float, beta: float, gamma: float) -> Descriptor:
-    scalars, scalar_shift = _scalars(out.format, alpha, beta, gamma)
-    operands = *(block.view for block in matrix), x, out if gamma else None, out
-    return Descriptor(operands, scalars, matrix[2].exponent, scalar_shift)
 
 
 def _scalars(format: Format, *values: float) -> tuple[tuple[float, ...], int]:

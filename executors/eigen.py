@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from smgp.executors.schedule import MAX_EXTRA_COLUMNS, Goal, Ritz, Schedule
 from smgp.executors.subspace import Subspace, padded
-from smgp.executors.workspace import ClampedError, Laplacian, Workspace
-from smgp.hal.formats import Array
+from smgp.executors.workspace import PRECISION, ClampedError, Laplacian, Workspace
+from smgp.hal.formats import Array, Format
 
 _MAX_STALLED_ROUNDS = 8
 _MAX_ROUNDS = 500
@@ -55,6 +56,12 @@ def smallest_eigenpairs(
     least = space.precision.least_tolerance
     # Half of `upper` is the largest degree, which the norm is at least; for the normalized Laplacian, 1.
     norm = laplacian.upper / 2
+    if tolerance >= PRECISION[Format.FLOAT32].default_tolerance and (narrow := space.narrowed(laplacian)):
+        # What float32 cannot reach is solved again, in this format.
+        with suppress(ConvergenceError), np.errstate(over="ignore", invalid="ignore"):
+            pairs = _polished(space, laplacian, smallest_eigenpairs(*narrow, k, tolerance, report))
+            if pairs.residuals.max() <= tolerance * norm * laplacian.unit:
+                return pairs
     solver = _Solver(space, laplacian, k, max(tolerance, least) * norm, report)
 
     # Entries of a large graph's eigenvectors are mostly tiny, and fixed point gains a bit for each
@@ -78,6 +85,23 @@ def smallest_eigenpairs(
             pairs,
         )
     return pairs
+
+
+def _polished(space: Workspace, laplacian: Laplacian, rough: Eigenpairs) -> Eigenpairs:
+    """Orthonormal in the workspace's format, with residuals measured in it."""
+    (n, k), graph = rough.vectors.shape, laplacian.graph
+    nulls = min(graph.components, k)
+    given = rough.vectors.astype(np.float64)
+    given[:, :nulls] = graph.null_vectors(nulls, laplacian.normalized)
+    scratch, vectors, gram = space.upload(given, 1.0), space.empty(n, k, 1.0), space.empty(k, k, 1.0)
+    space.matmul(gram, scratch, scratch, transpose_a=True)
+    # A triangular correction leaves the null vectors, which come first, as they are.
+    correction = np.triu(np.linalg.inv(np.linalg.cholesky(space.download(gram)).T))
+    space.matmul(vectors, scratch, space.upload(correction, 2.0))
+    space.scale_columns(scratch, vectors, space.upload(rough.values[None] / laplacian.unit, 2.0))
+    space.step(laplacian, scratch, 1.0, 0.0, vectors, -1.0)
+    residuals = space.column_norms(scratch, 2.0) * laplacian.unit
+    return replace(rough, vectors=space.download(vectors), residuals=residuals)
 
 
 @dataclass

@@ -1,67 +1,104 @@
-"""The fused sparse step in SciPy, in bands of rows that stay in a core's cache and share out over the cores."""
+"""Sparse steps in SciPy, arranged for a CPU's caches and shared out over its cores."""
 
 from __future__ import annotations
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from smgp.executors.graphs import entry_rows
+from smgp.executors.host_threads import Threads, bands_of
+from smgp.executors.workspace import Step
 from smgp.hal.formats import Array
 
-_BAND_ROWS = 2048
-_SMALL_BYTES = 2 << 20  # a block this small is quicker in one piece
+_SMALL_BYTES = 1 << 20  # a block this small is quicker in one piece
+# Rows are fetched at random, so the columns go through in panels that are one cache line wide.
+_PANEL_BYTES, _LOCAL_PANEL_BYTES = 64, 256
 _NEAR_ROWS = 8192
 # The share of the entries that another order must bring near their rows, beyond those that already are.
 _WORTHWHILE = 0.4
 
-Band = tuple[slice | Array, sp.csr_array]
+
+class _Band(NamedTuple):
+    rows: slice
+    matrix: sp.csr_array
+    diagonal: Array  # the places of its entries, of which each row has one
+
+    def times(self, alpha: float, beta: float) -> _Band:
+        """Of alpha * A + beta * I."""
+        values = self.matrix.data * alpha
+        values[self.diagonal] += beta
+        return self._replace(matrix=sp.csr_array((values, self.matrix.indices, self.matrix.indptr), self.matrix.shape))
+
+    def step(self, out: Array, x: Array, gamma: float) -> None:
+        total, part = self.matrix @ x, out[self.rows]
+        if gamma:
+            part *= gamma
+            part += total
+        else:
+            part[...] = total
 
 
-class BandedMatrix:
-    """A symmetric matrix. How its rows are banded changes no bit of a result."""
+class HostMatrix:
+    """A symmetric matrix. The number of cores changes no bit of a result."""
 
     def __init__(self, whole: sp.csr_array) -> None:
         self.whole = whole
 
-    def step(self, threads: ThreadPoolExecutor, out: Array, alpha: float, beta: float, x: Array, gamma: float) -> None:
-        x = np.ascontiguousarray(x)
-
-        def step_band(band: Band) -> None:
-            rows, matrix = band
-            total = matrix @ x
-            total *= alpha
-            if gamma:
-                total += gamma * out[rows]
-            total += beta * x[rows]
-            out[rows] = total
-
+    def steps(
+        self, threads: Threads, out: Array, x: Array, step: Step, count: int, on_step: Callable[[], None]
+    ) -> None:
+        """The blocks change roles after each step."""
+        alpha, beta, gamma = step
         if x.nbytes <= _SMALL_BYTES:
-            step_band((slice(None), self.whole))
-        else:
-            list(threads.map(step_band, self._bands))
+            for _ in range(count):
+                out[...] = self.whole @ x * alpha + beta * x + (gamma * out if gamma else 0)
+                out, x = x, out
+                on_step()
+            return
+
+        order, is_local = self._order
+        bands = [band.times(alpha, beta) for band in self._bands]
+        width = (_LOCAL_PANEL_BYTES if is_local else _PANEL_BYTES) // x.itemsize
+        panels = [slice(start, start + width) for start in range(0, x.shape[1], width)]
+        for number, panel in enumerate(panels):
+            source = np.ascontiguousarray(x[order, panel])
+            target = np.ascontiguousarray(out[order, panel]) if gamma else np.empty_like(source)
+            pair = target, source
+            for done in range(number * count, (number + 1) * count):
+                list(threads.map(partial(_Band.step, out=target, x=source, gamma=gamma), bands))
+                target, source = source, target
+                if done % len(panels) == 0:
+                    on_step()
+            out[order, panel] = pair[0]
+            if count > 1:
+                x[order, panel] = pair[1]
 
     @cached_property
-    def _bands(self) -> list[Band]:
-        order = self._local_order()
-        bands = (slice(start, start + _BAND_ROWS) for start in range(0, self.whole.shape[0], _BAND_ROWS))
-        return [(rows, self.whole[rows]) for rows in (band if order is None else order[band] for band in bands)]
+    def _bands(self) -> list[_Band]:
+        n, entries = self.whole.shape[0], self.whole.tocoo()
+        nodes = np.arange(n, dtype=entries.row.dtype)
+        ranks = np.empty_like(nodes)
+        ranks[self._order[0]] = nodes
+        places = np.r_[ranks[entries.row], nodes], np.r_[ranks[entries.col], nodes]
+        ordered = sp.csr_array((np.r_[entries.data, np.zeros(n, entries.dtype)], places), (n, n))
+        bands = [(rows, ordered[rows]) for rows in bands_of(n)]
+        return [
+            _Band(rows, band, np.flatnonzero(entry_rows(band) + rows.start == band.indices)) for rows, band in bands
+        ]
 
-    def _local_order(self) -> Array | None:
-        """An order in which neighbours come together, so that their rows are still in the cache; if there is one."""
-        every = max(1, self.whole.nnz // 4096)
-        rows, cols = entry_rows(self.whole)[::every], self.whole.indices[::every]
+    @cached_property
+    def _order(self) -> tuple[Array | slice, bool]:
+        """The rows' order, and whether neighbours come together in it, so that their rows are still in the cache."""
+        samples = np.arange(0, self.whole.nnz, max(1, self.whole.nnz // 4096))
+        rows, cols = np.searchsorted(self.whole.indptr, samples, "right") - 1, self.whole.indices[samples]
         if not len(rows) or (needed := np.mean(abs(rows - cols) < _NEAR_ROWS) + _WORTHWHILE) > 1:
-            return None
+            return slice(None), True
         order: Array = reverse_cuthill_mckee(self.whole, symmetric_mode=True)
         ranks = np.argsort(order)
-        return order if np.mean(abs(ranks[rows] - ranks[cols]) < _NEAR_ROWS) >= needed else None
-
-
-def new_threads() -> ThreadPoolExecutor:
-    """They start when they are first needed."""
-    return ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+        is_local = np.mean(abs(ranks[rows] - ranks[cols]) < _NEAR_ROWS) >= needed
+        return (order, True) if is_local else (slice(None), False)

@@ -6,14 +6,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from smgp.executors.host_threads import one_blas_thread
 from smgp.executors.schedule import Filter, Ritz
-from smgp.executors.workspace import Block, Laplacian, Workspace
+from smgp.executors.workspace import Block, Laplacian, Step, Workspace
 from smgp.hal.formats import Array
 
 # Blocks are padded with zero columns to a multiple of this, so that rows are whole 32-byte sectors.
@@ -26,11 +24,6 @@ _PROBE_SEED = 2**32 - 1
 
 def padded(width: int) -> int:
     return -(-width // COLUMN_GRANULE) * COLUMN_GRANULE
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
 
 
 class Subspace:
@@ -137,14 +130,16 @@ class Subspace:
         # Undoing the anchor's growth at a constant rate makes the steps all alike, so a GPU plans only two.
         ratio = -math.exp(-float(filter.rate(filter.anchor)))
         overlap = self._new_overlap()
-        for degree in range(filter.degree):
-            alpha, gamma = (2 * ratio / radius, -ratio * ratio) if degree else (ratio / radius, 0.0)
-            if degree and degree % filter.deflate_every == 0:
+        first, later = ratio / radius, 2 * ratio / radius
+        pauses = sorted({0, min(1, filter.degree), *range(0, filter.degree, filter.deflate_every), filter.degree})
+        for start, stop in itertools.pairwise(pauses):
+            if start and start % filter.deflate_every == 0:
                 self._deflate(self._x, overlap)
                 self._deflate(self._spare, overlap)
-            self._space.step(self._laplacian, self._spare, alpha, -alpha * centre, self._x, gamma)
-            self._swap()
-            on_step()
+            step = Step(later, -later * centre, -ratio * ratio) if start else Step(first, -first * centre, 0.0)
+            self._space.steps(self._laplacian, self._spare, self._x, step, stop - start, on_step)
+            if (stop - start) % 2:
+                self._swap()
         self._space.free(overlap)
 
     def _project(self) -> tuple[Array, Array]:
@@ -233,5 +228,5 @@ class Subspace:
     def _small_problem(self) -> Iterator[None]:
         """At this size BLAS threads cost more than they give, and their number would change the bits."""
         self._space.stats.host["small_eigenproblem"] += 1
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             yield

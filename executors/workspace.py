@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,6 +29,14 @@ PRECISION = {
     Format.Q8_24: Precision(2**-24, 1e-5, 1e-6),
     Format.Q16_16: Precision(2**-24, 1e-3, 1e-6),
 }
+
+
+class Step(NamedTuple):
+    """The scalars of `out = alpha * L x + beta * x + gamma * out`."""
+
+    alpha: float
+    beta: float
+    gamma: float
 
 
 class ClampedError(DeviceError):
@@ -94,8 +103,13 @@ class Workspace(ABC):
     def random(self, out: Block, amplitude: float, seed: int) -> None: ...
 
     @abstractmethod
+    def steps(
+        self, laplacian: Laplacian, out: Block, x: Block, step: Step, count: int, on_step: Callable[[], None]
+    ) -> None:
+        """A recurrence on two blocks of one bound, which change roles after each step."""
+
     def step(self, laplacian: Laplacian, out: Block, alpha: float, beta: float, x: Block, gamma: float = 0.0) -> None:
-        """out = alpha * L x + beta * x + gamma * out, for blocks of one bound."""
+        self.steps(laplacian, out, x, Step(alpha, beta, gamma), 1, lambda: None)
 
     @abstractmethod
     def axpby(self, out: Block, alpha: float, x: Block, beta: float = 0.0) -> None:
@@ -110,6 +124,10 @@ class Workspace(ABC):
 
     @abstractmethod
     def column_norms(self, x: Block, bound: float) -> Array: ...
+
+    def narrowed(self, laplacian: Laplacian) -> tuple[Workspace, Laplacian] | None:
+        """The same in float32, if a solve that needs no more is worth doing there and polishing here."""
+        return None
 
     def resolution(self, block: Block) -> float:
         """The absolute size of a block's last bit; 0 in floats."""

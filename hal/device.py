@@ -22,7 +22,7 @@ Kind = Literal["card", "gpu", "cpu", "model", "simulator"]
 # Most waits are shorter than the shortest sleep, so a wait first spins for this long.
 _SPIN_SECONDS = 300e-6
 # An iteration sends the same few descriptors again and again, so the work on this many is kept.
-REMEMBERED = 32
+REMEMBERED = 128
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial import cKDTree
-from support import DEVICES, adjacency_of, assert_eigenpairs
+from support import DEVICES, adjacency_of, assert_eigenpairs, dense_laplacian
 
-from smgp.executors import SoftwareExecutor, host_sparse
+from smgp.executors import SoftwareExecutor, eigen, host_sparse, host_threads, host_workspace
 from smgp.executors.subspace import Subspace
+from smgp.executors.workspace import Step
 from smgp.golden_models.cases import Case
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
@@ -44,7 +45,7 @@ PATTERNS = pytest.mark.parametrize(
 def test_a_gpu_reorders_the_rows_where_that_helps(open_hal, monkeypatch, name, kind, gains):
     orders, local_order = [], ordering.local_order
     monkeypatch.setattr(ordering, "local_order", lambda *given: orders.append(local_order(*given)) or orders[-1])
-    for constant, value in {"CACHE_BYTES": 1000, "_CELL": 64, "_REACH": 256}.items():
+    for constant, value in {"CACHE_BYTES": 1000, "_REGION": 64, "_CELL": 8, "_REACH": 256}.items():
         monkeypatch.setattr(ordering, constant, value)
     matrix, rng, device = pattern_of(kind), np.random.default_rng(0), open_hal(name).back_end
     pattern = {"indptr": matrix.indptr[None].astype(np.int32), "indices": matrix.indices[None].astype(np.int32)}
@@ -57,15 +58,52 @@ def test_a_gpu_reorders_the_rows_where_that_helps(open_hal, monkeypatch, name, k
 
 
 @PATTERNS
-def test_the_hosts_bands_change_no_bit(monkeypatch, kind, gains):
+@pytest.mark.parametrize(("count", "gamma"), [(1, 0.0), (1, 0.5), (4, 0.5), (5, 0.5)])
+def test_the_host_steps_by_bands_and_panels(monkeypatch, kind, gains, count, gamma):
     monkeypatch.setattr(host_sparse, "_NEAR_ROWS", 300)
-    matrix = pattern_of(kind)
-    x, z = np.random.default_rng(0).random((2, N, 50))
-    expected, banded = (matrix @ x) * 2 + 5 * z + 3 * x, host_sparse.BandedMatrix(matrix)
-    with host_sparse.new_threads() as threads:
-        banded.step(threads, z, 2, 3, x, 5)
-    np.testing.assert_array_equal(z, expected)
-    assert isinstance(banded._bands[-1][0], slice) != gains
+    monkeypatch.setattr(host_threads, "BAND_ROWS", 700)
+    matrix, steps = pattern_of(kind), []
+    blocks = np.random.default_rng(0).random((2, N, 50))
+    out, x = expected = blocks.copy()
+    for _ in range(count):
+        out[...] = 2 * (matrix @ x) + 3 * x + gamma * out
+        out, x = x, out
+    arranged = host_sparse.HostMatrix(matrix)
+    with host_threads.Threads() as threads:
+        arranged.steps(threads, *blocks, Step(2, 3, gamma), count, lambda: steps.append(None))
+    np.testing.assert_allclose(blocks, expected, rtol=1e-13)
+    assert len(steps) == count
+    assert isinstance(arranged._order[0], slice) != gains
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+@pytest.mark.parametrize(("tol", "spoilt", "formats"), [(1e-5, False, 1), (1e-5, True, 2), (1e-6, False, 1)])
+def test_a_loose_tolerance_is_met_in_float32_and_checked_in_float64(monkeypatch, normalized, tol, spoilt, formats):
+    monkeypatch.setattr(host_workspace, "_NARROWED_NODES", 100)
+    for module in (host_threads, host_workspace):
+        monkeypatch.setattr(module, "BAND_ROWS", 128)
+    used, solve = [], eigen._Solver.solve
+
+    def watched(solver, bound):
+        used.append(solver.space.format)
+        pairs = solve(solver, bound)
+        if spoilt and solver.space.format is Format.FLOAT32:
+            pairs.vectors[5, -1] += 0.01
+        return pairs
+
+    monkeypatch.setattr(eigen._Solver, "solve", watched)
+    graph = nx.disjoint_union_all([nx.grid_2d_graph(20, 20), nx.cycle_graph(30), nx.empty_graph(1)])
+    pairs = SoftwareExecutor().eigenpairs(adjacency_of(graph), 9, normalized=normalized, tol=tol)
+    assert used == [Format.FLOAT32, Format.FLOAT64][tol < 1e-5 :][:formats]
+    laplacian = dense_laplacian(graph, normalized)
+    spectrum = np.linalg.eigvalsh(laplacian)
+    bound = tol * (1 if normalized else spectrum[-1])
+    np.testing.assert_allclose(pairs.values, spectrum[:9], rtol=0, atol=bound)
+    residuals = np.linalg.norm(laplacian @ pairs.vectors - pairs.vectors * pairs.values, axis=0)
+    np.testing.assert_allclose(pairs.residuals, residuals, rtol=0, atol=1e-13)
+    assert residuals.max() <= bound
+    np.testing.assert_allclose(pairs.vectors.T @ pairs.vectors, np.eye(9), rtol=0, atol=1e-12)
+    assert (pairs.vectors[:, :3] >= 0).all()
 
 
 @pytest.mark.parametrize("format", [Format.FLOAT32, Format.FLOAT64])
