@@ -11,11 +11,11 @@ from smgp.hal.errors import BAD_COLUMN_INDEX, BAD_ROW_POINTERS, DeviceFaultError
 from smgp.hal.formats import Format
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher
-from smgp.hal.gpu.runtime import ABSENT, DeviceArray
+from smgp.hal.gpu.runtime import DeviceArray
+from smgp.hal.gpu.scan import exclusive_sums
 from smgp.hal.isa import Op
 
 _COUNT_BYTES = 8  # rows that meet the same hub can have more than 2^31 candidates between them
-_SCAN_CHUNK = 64
 _LEAST_WINDOW, _LARGEST_WINDOW = 1 << 16, 1 << 26
 _FAULTS = {1: BAD_COLUMN_INDEX, 2: BAD_ROW_POINTERS}  # by the enum in matching.cl
 
@@ -44,7 +44,7 @@ def extend(launcher: Launcher, call: Call) -> None:
         places = launcher.scratch(threads, _COUNT_BYTES)
         arguments = *call.arrays, *scalars, x.rows, x.cols, out.rows, *window, places, written
         launcher.launch("matching.extend", Format.INDEX, threads, *arguments, 0)
-        _scan(launcher, places, threads)
+        exclusive_sums(launcher, places, threads, _COUNT_BYTES)
         launcher.launch("matching.extend", Format.INDEX, threads, *arguments, 1)
         if window.end < total and (written := written + _read_count(launcher, places, window.runs)) > out.rows:
             return
@@ -59,7 +59,7 @@ def filter_(launcher: Launcher, call: Call) -> None:
         launcher.launch(
             "matching.mark_rows", Format.INDEX, window.runs, *call.arrays, *scalars, *sizes, *window, places
         )
-    _scan(launcher, places, x.rows + 1)
+    exclusive_sums(launcher, places, x.rows + 1, _COUNT_BYTES)
     launcher.launch("matching.keep_rows", Format.INDEX, x.rows + 1, *call.arrays[-3:], *sizes, places)
 
 
@@ -69,7 +69,7 @@ def _candidates(launcher: Launcher, call: Call, anchor: float, start: float) -> 
     anchors = call.arrays[0], call.arrays[-3], anchor, x.rows, indptr.cols - 1, indices.cols
     starts, fault = launcher.scratch(x.rows + 1, _COUNT_BYTES), launcher.scratch(1, zeroed=True)
     launcher.launch("matching.count_candidates", Format.INDEX, x.rows + 1, *anchors, start, starts, fault)
-    _scan(launcher, starts, x.rows + 1)
+    exclusive_sums(launcher, starts, x.rows + 1, _COUNT_BYTES)
     if launcher.read_ints(fault)[0]:
         launcher.launch("matching.name_first_fault", Format.INDEX, 1, *anchors, fault)
         raise DeviceFaultError(_FAULTS[launcher.read_ints(fault)[0]])
@@ -83,15 +83,6 @@ def _windows(launcher: Launcher, starts: DeviceArray, total: int, size: int) -> 
         size = min(max(size, _LEAST_WINDOW), _LARGEST_WINDOW)
         yield _Window(starts, begin, min(begin + size, total), run)
         begin, size = begin + size, 2 * size
-
-
-def _scan(launcher: Launcher, counts: DeviceArray, length: int) -> None:
-    chunks, before = -(-length // _SCAN_CHUNK), ABSENT
-    if chunks > 1:
-        before = launcher.scratch(chunks, _COUNT_BYTES)
-        launcher.launch("scan.sum_chunks", Format.INDEX, chunks, counts, length, _SCAN_CHUNK, before)
-        _scan(launcher, before, chunks)
-    launcher.launch("scan.scan_chunks", Format.INDEX, chunks, counts, length, _SCAN_CHUNK, before)
 
 
 def _read_count(launcher: Launcher, counts: DeviceArray, index: int) -> int:

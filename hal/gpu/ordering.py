@@ -1,7 +1,8 @@
 """An order of a pattern's rows in which neighbours come together, so that the sparse step finds them in the cache.
 
-Only the threads are rearranged: no array moves, and no bit of a result changes. Cells grow from evenly spaced seeds,
-and a few rounds of majority votes then draw their borders around communities.
+Only the threads are rearranged: no array moves, and no bit of a result changes. Regions grow from evenly spaced
+seeds, and a few rounds of majority votes then draw their borders around communities. They fit the cache that a GPU's
+multiprocessors share. Cells grow within them, and fit the cache that each has to itself.
 """
 
 from __future__ import annotations
@@ -10,13 +11,14 @@ from smgp.hal.formats import Format
 from smgp.hal.gpu.launcher import Launcher
 from smgp.hal.gpu.patterns import Pattern
 from smgp.hal.gpu.runtime import ABSENT, DeviceArray
+from smgp.hal.gpu.scan import exclusive_sums
 
 CACHE_BYTES = 32 << 20  # a smaller block needs no order
-_CELL = 4096  # rows
+_REGION, _CELL = 4096, 64  # rows
 _REACH = 32768  # rows this far apart in an order still meet in the cache
 _SAMPLES = 2048
 _ROUNDS_PER_CHECK, _MOST_CHECKS = 8, 16
-_VOTING_ROUNDS = 6
+_VOTING_ROUNDS, _CELL_ROUNDS = 6, 5
 # The share of the entries that an order must bring near their rows, beyond those that already are.
 _WORTHWHILE = 0.3
 
@@ -26,30 +28,40 @@ def local_order(launcher: Launcher, pattern: Pattern) -> DeviceArray:
     rows = pattern.rows
     if not pattern.entries or (needed := _share_near(launcher, pattern, ABSENT) + _WORTHWHILE) > 1:
         return ABSENT
-    labels, cells = _label_cells(launcher, pattern), -(-rows // _CELL) + 1
-    sizes, ranks, order = launcher.scratch(cells, zeroed=True), launcher.scratch(rows), launcher.scratch(rows)
-    _launch(launcher, "count_cells", rows, labels, rows, sizes, ranks)
-    _launch(launcher, "start_cells", 1, sizes, cells)
-    _launch(launcher, "place_rows", rows, labels, rows, sizes, ranks, order)
+    regions = _label_regions(launcher, pattern)
+    cells = _sow(launcher, rows, _CELL)
+    for _ in range(_CELL_ROUNDS):
+        _launch(launcher, "vote", rows, *pattern[:3], cells, regions, 1, ABSENT)
+
+    region_count, cell_count = -(-rows // _REGION) + 1, -(-rows // _CELL) + 1
+    sizes = launcher.scratch(region_count, zeroed=True), launcher.scratch(cell_count, zeroed=True)
+    ranks, order = launcher.scratch(rows), launcher.scratch(rows)
+    _launch(launcher, "count_cells", rows, regions, cells, rows, *sizes, ranks)
+    _launch(launcher, "start_cells", cell_count, regions, rows, _CELL, *sizes)
+    exclusive_sums(launcher, sizes[0], region_count)
+    _launch(launcher, "place_rows", rows, regions, cells, rows, *sizes, ranks, order)
     return order if _share_near(launcher, pattern, ranks) >= needed else ABSENT
 
 
-def _label_cells(launcher: Launcher, pattern: Pattern) -> DeviceArray:
-    indptr, indices, rows, _ = pattern
-    labels = launcher.scratch(rows)
+def _label_regions(launcher: Launcher, pattern: Pattern) -> DeviceArray:
+    labels = _sow(launcher, pattern.rows, _REGION)
 
-    def vote(rounds: int, spreading: bool) -> DeviceArray:
-        """Returns whether the last round changed a label."""
+    def vote(rounds: int, spreading: bool, changed: DeviceArray = ABSENT) -> None:
         for _ in range(rounds):
-            changed = launcher.scratch(1, zeroed=True)
-            _launch(launcher, "vote", rows, indptr, indices, rows, labels, int(spreading), changed)
-        return changed
+            _launch(launcher, "vote", pattern.rows, *pattern[:3], labels, ABSENT, int(spreading), changed)
 
-    _launch(launcher, "sow", rows, labels, rows, _CELL)
     for _ in range(_MOST_CHECKS):
-        if not launcher.read_ints(vote(_ROUNDS_PER_CHECK, spreading=True))[0]:
+        vote(_ROUNDS_PER_CHECK - 1, spreading=True)
+        vote(1, spreading=True, changed=(changed := launcher.scratch(1, zeroed=True)))
+        if not launcher.read_ints(changed)[0]:
             break
     vote(_VOTING_ROUNDS, spreading=False)
+    return labels
+
+
+def _sow(launcher: Launcher, rows: int, spacing: int) -> DeviceArray:
+    labels = launcher.scratch(rows)
+    _launch(launcher, "sow", rows, labels, rows, spacing)
     return labels
 
 

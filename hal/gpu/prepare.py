@@ -11,13 +11,13 @@ from smgp.hal.formats import Array, Format
 from smgp.hal.gpu import patterns
 from smgp.hal.gpu.launcher import Launcher
 from smgp.hal.gpu.patterns import Pattern
-from smgp.hal.gpu.runtime import ABSENT, DeviceArray
+from smgp.hal.gpu.runtime import DeviceArray
+from smgp.hal.gpu.scan import exclusive_sums
 
 # Within these, degrees and their inverse roots stay inside float32. Other weights need the host's scaling.
 _WEIGHT_RANGE = 1e-30, 1e24
 # Symmetrising files every entry twice, under 32-bit places.
 MAX_ENTRIES = 2**30 - 1
-_SCAN_CHUNK = 32
 
 
 class Graph(NamedTuple):
@@ -96,17 +96,9 @@ def _symmetrise(launcher: Launcher, graph: Graph) -> Graph:
     def launch(kernel: str, threads: int, *arguments: object) -> None:
         launcher.launch(f"symmetrise.{kernel}", format, threads, *arguments)
 
-    def scan(values: DeviceArray, length: int) -> None:
-        chunks, before = -(-length // _SCAN_CHUNK), ABSENT
-        if chunks > 1:
-            before = launcher.scratch(chunks)
-            launch("sum_chunks", chunks, values, length, _SCAN_CHUNK, before)
-            scan(before, chunks)
-        launch("scan_chunks", chunks, values, length, _SCAN_CHUNK, before)
-
     starts = launcher.scratch(rows + 1, zeroed=True)
     launch("count_ends", max(rows, pattern.entries), *pattern, starts)
-    scan(starts, rows + 1)
+    exclusive_sums(launcher, starts, rows + 1)
     keys, spare, owners = launcher.scratch(count, 8), launcher.scratch(count, 8), launcher.scratch(count)
     launch("file_entries", pattern.entries, *pattern, starts, launcher.scratch(rows, zeroed=True), keys, owners)
 
@@ -118,7 +110,7 @@ def _symmetrise(launcher: Launcher, graph: Graph) -> Graph:
 
     merged, places = spare, launcher.scratch(count + 1, zeroed=True)
     launch("merge_columns", count, owners, keys, weights, count, merged, places)
-    scan(places, count + 1)
+    exclusive_sums(launcher, places, count + 1)
     (entries,) = launcher.read_ints(places, start=count)
     result = launcher.scratch(rows + 1), launcher.scratch(entries), launcher.scratch(entries, weight_bytes)
     launch("compact", max(rows + 1, count), starts, keys, merged, places, rows, count, *result)

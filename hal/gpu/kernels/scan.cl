@@ -1,13 +1,16 @@
-// Exclusive prefix sums of 64-bit counts, in place, a chunk to a thread. All arrays start at offset 0.
+// Exclusive prefix sums of counts, in place, a chunk to a thread. All arrays start at offset 0.
+#ifndef COUNT
+#define COUNT int
+#endif
 
-KERNEL sum_chunks(ARRAY(const i64, counts), i64 length, i64 chunk, ARRAY(i64, sums)) {
+KERNEL sum_chunks(ARRAY(const COUNT, counts), i64 length, i64 chunk, ARRAY(COUNT, sums)) {
     i64 first = THREAD * chunk, total = 0;
     if (first >= length) return;
     for (i64 i = first; i < min(first + chunk, length); i++) total += counts[i];
     sums[THREAD] = total;
 }
 
-KERNEL scan_chunks(ARRAY(i64, counts), i64 length, i64 chunk, ARRAY(const i64, before)) {
+KERNEL scan_chunks(ARRAY(COUNT, counts), i64 length, i64 chunk, ARRAY(const COUNT, before)) {
     i64 first = THREAD * chunk;
     if (first >= length) return;
     i64 total = before ? before[THREAD] : 0;

@@ -57,21 +57,3 @@ KERNEL compact(ARRAY(const int, starts), ARRAY(const u64, keys), ARRAY(const num
     indices[places[THREAD]] = keys[THREAD] >> 32;
     weights[places[THREAD]] = merged[THREAD];
 }
-
-// The two halves of an exclusive prefix sum.
-KERNEL sum_chunks(ARRAY(const int, values), i64 count, i64 chunk, ARRAY(int, totals)) {
-    if (THREAD * chunk >= count) return;
-    int total = 0;
-    for (i64 i = THREAD * chunk; i < min((THREAD + 1) * chunk, count); i++) total += values[i];
-    totals[THREAD] = total;
-}
-
-KERNEL scan_chunks(ARRAY(int, values), i64 count, i64 chunk, ARRAY(const int, before)) {
-    if (THREAD * chunk >= count) return;
-    int total = before ? before[THREAD] : 0;
-    for (i64 i = THREAD * chunk; i < min((THREAD + 1) * chunk, count); i++) {
-        int value = values[i];
-        values[i] = total;
-        total += value;
-    }
-}
