@@ -1,4 +1,4 @@
-"""Time the standard eigenpair cases on a GPU beside CuPy's and SciPy's eigsh, checking every answer.
+"""Time the standard eigenpair cases on a GPU beside CuPy's eigsh and lobpcg and SciPy's eigsh, checking every answer.
 
 Each contender starts from a SciPy adjacency matrix on the host and ends with NumPy arrays on the host.
 """
@@ -8,7 +8,9 @@ import itertools
 import json
 import statistics
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,13 +20,14 @@ import cupyx.scipy.sparse as cusparse
 import numpy as np
 import scipy
 import scipy.sparse as sp
-from cupyx.scipy.sparse.linalg import eigsh as cupy_eigsh
+from cupyx.scipy.sparse.linalg import LinearOperator, eigsh, lobpcg
 from graphs import FAMILIES
 from solving import TOLERANCE, Answer, guide_example_ms, solve_scipy, solve_smgp, timed
 
 from smgp.executors import HWExecutor
 
 SCIPY_CASE = 100_000, 64
+PEERS = ("cupy", "lobpcg", "scipy")
 
 
 def normalised_on_gpu(adjacency: sp.csr_array, dtype: type) -> Any:
@@ -37,11 +40,29 @@ def normalised_on_gpu(adjacency: sp.csr_array, dtype: type) -> Any:
     return matrix
 
 
-def solve_cupy(adjacency: sp.csr_array, k: int) -> Answer:
-    values, vectors = cupy_eigsh(normalised_on_gpu(adjacency, np.float32), k, which="LA", tol=TOLERANCE)
-    # The peer gets pinned memory for its result too.
+def on_host(values: Any, vectors: Any) -> Answer:
+    """The peers get pinned memory for their results too."""
+    order = cupy.argsort(-values)
     pinned = cupyx.empty_pinned(vectors.shape, vectors.dtype)
-    return 1 - values.get()[::-1], cupy.ascontiguousarray(vectors).get(out=pinned)[:, ::-1]
+    return 1 - values[order].get(), cupy.ascontiguousarray(vectors[:, order]).get(out=pinned)
+
+
+def solve_cupy(adjacency: sp.csr_array, k: int) -> Answer:
+    return on_host(*eigsh(normalised_on_gpu(adjacency, np.float32), k, which="LA", tol=TOLERANCE))
+
+
+def solve_lobpcg(adjacency: sp.csr_array, k: int, seconds: float) -> Answer:
+    """Raises TimeoutError once it has taken this long."""
+    deadline, matrix = time.perf_counter() + seconds, normalised_on_gpu(adjacency, np.float32)
+
+    def multiply(block: Any) -> Any:
+        if time.perf_counter() > deadline:
+            raise TimeoutError("slower than eigsh")
+        return matrix @ block
+
+    operator = LinearOperator(matrix.shape, multiply, matmat=multiply, dtype=np.float32)
+    start = cupy.random.default_rng(0).standard_normal((matrix.shape[0], k), np.float32)
+    return on_host(*lobpcg(operator, start, tol=TOLERANCE, maxiter=10**6))
 
 
 def largest_residual(matrix: Any, answer: Answer) -> float:
@@ -82,6 +103,18 @@ def run_ours(device: str, adjacency: sp.csr_array, k: int, *reference: Any) -> d
         return spent | check(partial(solve_smgp, executor, adjacency, k), *reference)
 
 
+def run_peers(peers: Sequence[str], adjacency: sp.csr_array, k: int, *reference: Any) -> dict[str, Any]:
+    results: dict[str, Any] = {"cupy": check(partial(solve_cupy, adjacency, k), *reference)}
+    if "lobpcg" in peers:
+        try:
+            results["lobpcg"] = check(partial(solve_lobpcg, adjacency, k, results["cupy"]["seconds"]), *reference)
+        except (TimeoutError, np.linalg.LinAlgError) as error:
+            results["without_lobpcg"] = str(error)
+    if "scipy" in peers and (round(adjacency.shape[0], -4), k) == SCIPY_CASE:
+        results["scipy"] = check(partial(solve_scipy, adjacency, k), *reference)
+    return results
+
+
 def row(case: dict[str, Any], first: str) -> str:
     cells = [f"{case['family']:12} {case['nodes']:10,} k={case['k']:<3} {case[first]['device_bytes'] / 1e9:4.1f} GB"]
     for name, result in case.items():
@@ -92,19 +125,26 @@ def row(case: dict[str, Any], first: str) -> str:
     return " | ".join(cells)
 
 
+def spread(ratios: list[float]) -> dict[str, float]:
+    return {"geometric_mean": statistics.geometric_mean(ratios), "least": min(ratios), "most": max(ratios)}
+
+
 def measure(
     devices: Sequence[str] = ("cuda", "opencl"),
     sizes: Sequence[int] = (100_000, 1_000_000),
     ks: Sequence[int] = (8, 64),
-    peers: Sequence[str] = ("cupy", "scipy"),
+    peers: Sequence[str] = PEERS,
     families: Sequence[Callable[[int], sp.csr_array]] = FAMILIES,
 ) -> dict[str, Any]:
     """A ratio is another contender's time over that of the first device."""
     # The first call loads libraries and compiles kernels, which would pass for a long run.
     for k in ks:
         solve_cupy(FAMILIES[0](5000), k)
+        with suppress(TimeoutError, np.linalg.LinAlgError):
+            if "lobpcg" in peers:
+                solve_lobpcg(FAMILIES[2](5000), k, 10)
 
-    cases, solvers = [], {"cupy": solve_cupy, "scipy": solve_scipy}
+    cases = []
     for nodes, family in itertools.product(sizes, families):
         adjacency = family(nodes)
         matrix = normalised_on_gpu(adjacency, np.float64)
@@ -112,15 +152,17 @@ def measure(
         for k in ks:
             case = {"family": family.__name__, "nodes": nodes, "k": k}
             case |= {device: run_ours(device, adjacency, k, *reference) for device in devices}
-            for peer in (peer for peer in peers if peer != "scipy" or (nodes, k) == SCIPY_CASE):
-                case[peer] = check(partial(solvers[peer], adjacency, k), *reference)
+            case |= run_peers(peers, adjacency, k, *reference)
             cases.append(case)
             print(row(case, devices[0]), file=sys.stderr, flush=True)
 
-    ratios = {}
-    for name in (*devices[1:], *peers):
-        if each := [case[name]["seconds"] / case[devices[0]]["seconds"] for case in cases if name in case]:
-            ratios[name] = {"geometric_mean": statistics.geometric_mean(each), "least": min(each), "most": max(each)}
+    def ratio(case: dict[str, Any], *names: str) -> float:
+        return min(case[name]["seconds"] for name in names if name in case) / case[devices[0]]["seconds"]
+
+    ratios = {"fastest_gpu_peer": spread([ratio(case, "cupy", "lobpcg") for case in cases])}
+    for name in (*devices[1:], *PEERS):
+        if each := [ratio(case, name) for case in cases if name in case]:
+            ratios[name] = spread(each)
     with HWExecutor(devices[0]) as executor:
         example = guide_example_ms(executor)
     return {
@@ -138,7 +180,7 @@ if __name__ == "__main__":
     parser.add_argument("--devices", nargs="+", default=["cuda"])
     parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("-k", type=int, nargs="+", default=[8, 64])
-    parser.add_argument("--peers", nargs="*", choices=["cupy", "scipy"], default=["cupy", "scipy"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="cupy always runs")
     options = parser.parse_args()
     figures = measure(options.devices, options.nodes, options.k, options.peers)
     print(json.dumps(figures, indent=1))

@@ -94,8 +94,15 @@ def measure(devices: Sequence[str] = ("cuda", "opencl"), nodes: int = 1_000_000,
             case[device] = figures | {"ratio": peer / figures["ms"], "share_of_ceiling": floor / figures["ms"]}
         print(json.dumps(case), file=sys.stderr, flush=True)
         cases.append(case)
-    means = {device: statistics.geometric_mean(case[device]["ratio"] for case in cases) for device in devices}
-    return {"copy_gb_per_s": rate / 1e6, "nodes": nodes, "columns": columns, "times_cusparse": means, "cases": cases}
+    ratios = {device: [case[device]["ratio"] for case in cases] for device in devices}
+    return {
+        "copy_gb_per_s": rate / 1e6,
+        "nodes": nodes,
+        "columns": columns,
+        "times_cusparse": {device: statistics.geometric_mean(each) for device, each in ratios.items()},
+        "least_times_cusparse": {device: min(each) for device, each in ratios.items()},
+        "cases": cases,
+    }
 
 
 if __name__ == "__main__":
