@@ -1,0 +1,49 @@
+"""The kernel files as GPUs compile them: each branch of each file, for compilers that can check them without a GPU."""
+
+from smgp.hal.formats import Format
+from smgp.hal.gpu import neural
+from smgp.hal.gpu.launcher import source_of
+
+F32, F64, FIXED, INDEX = Format.FLOAT32, Format.FLOAT64, Format.Q8_24, Format.INDEX
+NUMBERS, FLOATS = (F32, F64, FIXED), (F32, F64)
+CPU_FILES = {"conv_strips", "sparse_rows"}
+
+
+def _variants():
+    for format in NUMBERS:
+        widest = 16 // format.storage.itemsize
+        yield "elementwise", format, {"SOURCE": "double", "SOURCE_FIXED": 0}
+        yield "elementwise", format, {"SOURCE": "int", "SOURCE_FIXED": 1}
+        yield from ((file, format, {}) for file in ("laplacian", "reduce", "conv_layout"))
+        yield "matmul", format, {"CELLS": 4}
+        for pack in (1, widest):
+            yield "sparse_step", format, {"PACK": pack, "LONG_ROW": 64}
+            yield "relu", format, {"PACK": pack}
+        yield "conv_columns", format, {"FILTERS": 4 if format is F32 else 1, "ROWS": 8}
+        for number, tile in enumerate(neural.tiles_for(format)):
+            yield "conv_tiles", format, tile.defines() | {"RUN": 8 if number else 1, "PACK": widest}
+    yield from ((file, format, {}) for file in ("inspect_graph", "symmetrise") for format in FLOATS)
+    yield from ((file, INDEX, {}) for file in ("matching", "ordering", "bits", "select"))
+    yield from (("scan", INDEX, {"COUNT": integer}) for integer in ("int", "i64"))
+    yield "spanning_tree", INDEX, {"WORKERS": 256, "BATCH": 8}
+    yield "pattern", INDEX, {"LONG_ROW": 64}
+    yield "limbs", FIXED, {"PACK": 4}
+    for down, transposed, pack in ((16, 0, 4), (2, 1, 1)):
+        tile = {"DOWN": down, "ROW_CELLS": 4, "ACROSS": 16, "COL_CELLS": 5, "DEPTH": 16}
+        yield (
+            "float_tiles",
+            F32,
+            tile | {"TRANSPOSE_A": transposed, "TRANSPOSE_B": transposed, "A_PACK": pack, "B_PACK": pack},
+        )
+    # Without BATCH it is the kernel for NVIDIA's tensor cores, which has a test of its own.
+    for batch in (1, 8):
+        yield "hamming", INDEX, {"PACK": 4, "MINIMA": 1, "BATCH": batch}
+        yield "hamming", INDEX, {"PACK": 1, "MINIMA": 0, "BATCH": batch}
+
+
+VARIANTS = list(_variants())
+GPU_FILES = sorted({file for file, _, _ in VARIANTS})
+
+
+def sources_of(wanted):
+    return [source_of(file, format, **defines) for file, format, defines in VARIANTS if file == wanted]
