@@ -24,6 +24,11 @@ the outputs are then undefined, and nothing else is written.
 **Bits.** Columns and stride count bits, lowest first, and each row starts on a word. In a row's last word, bits
 past the last column are ignored when read and written as 0.
 
+**Windows.** For `conv2d`, `image` is (channels, height, width). `kernel`, `stride` and `padding` are each
+(down, across), or one number for both. On each axis a result has (size + 2 padding - kernel) // stride + 1 places,
+which must be at least 1. Then p = channels x height x width, k = channels x the kernel's places, and r = f x a
+result's places.
+
 **Matches.** `extend` and `filter` write their results to the first rows of `out`, and leave the rest. `progress`
 receives the number written, the number of rows of x finished, and the entries of the next row passed over.
 Fewer than m finished means that `out` is full: run again on the rest of x, for `extend` with the third number as
@@ -48,6 +53,7 @@ def parameters(signature: isa.Signature) -> list[str]:
     return [
         *(f"`{name}={default:g}`" for name, default in signature.scalars.items()),
         *(f"`{name}`" for name in (*signature.options, *["seed"] * signature.seeded)),
+        *(["`image`", "`kernel`", "`stride=1`", "`padding=0`"] * signature.windowed),
         *(f"`{name}` to {limit}" for name, limit in limits.items() if limit),
     ]
 
@@ -61,6 +67,7 @@ def section(op: isa.Op, signature: isa.Signature) -> str:
             *(f"{letter} from {sizes[0]} to {sizes[-1]:,}" for letter, sizes in signature.sizes.items()),
             *(f"`{name}` below {letter}" for name, letter in signature.below.items()),
         ],
+        "Devices": ["all but the card"] * (op not in isa.CARD_OPS),
     }
     lines = "".join(f"- {name}: {', '.join(items)}\n" for name, items in facts.items() if items)
     meaning = signature.meaning.replace("*", "\\*")

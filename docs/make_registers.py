@@ -4,7 +4,7 @@ from make_isa import table
 
 from smgp.hal.card import layout
 from smgp.hal.card.layout import Counter, Fault, Kind, Register, Slot, Word
-from smgp.hal.isa import SIGNATURES, Irq
+from smgp.hal.isa import CARD_OPS, SIGNATURES, Irq
 
 INTRODUCTION = f"""\
 # The card's registers and commands, version {layout.PROTOCOL_VERSION}
@@ -57,7 +57,7 @@ The formats are {", ".join(f"{code} `{format}`" for format, code in layout.FORMA
 
 
 def operand_rows() -> list[list[object]]:
-    names = dict.fromkeys(operand.name for signature in SIGNATURES.values() for operand in signature.operands)
+    names = dict.fromkeys(operand.name for op in CARD_OPS for operand in SIGNATURES[op].operands)
     return [
         [
             f"{slot.first_word} to {slot.first_word + len(layout.OPERAND_WORDS) - 1}",

@@ -12,7 +12,7 @@ import numpy as np
 from smgp.golden_models import discrete_cases
 from smgp.golden_models.case import Case
 from smgp.hal.formats import NUMERIC, WORD_MAX, WORD_MIN, Array, Format
-from smgp.hal.isa import SIGNATURES, Op
+from smgp.hal.isa import CARD_OPS, SIGNATURES, Op
 from smgp.hal.window import Window
 
 # How a case's fixed-point words are drawn: ordinary values; small ones, whose sums often tie; the whole
@@ -176,6 +176,7 @@ _GENERATORS: dict[Op, Callable[[_Drawer], Iterator[Case]]] = {
 }
 
 COMPUTING_OPS = tuple(op for op in Op if SIGNATURES[op].operands)
+CARD_COMPUTING_OPS = tuple(op for op in COMPUTING_OPS if op in CARD_OPS)
 
 
 def formats_of(op: Op) -> tuple[Format, ...]:

@@ -1,7 +1,8 @@
 import pytest
 from support import CARDS, CONFORMING_DEVICES
 
-from smgp.hal import Format
+from smgp.hal import Format, Op
+from smgp.hal.isa import CARD_OPS
 
 
 @pytest.fixture(params=CONFORMING_DEVICES)
@@ -17,10 +18,11 @@ def sized(device):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Cards have no floats. That they refuse them is a test of its own."""
+    """Cards have no floats, relu or conv2d. That they refuse them is a test of its own."""
 
-    def asks_a_card_for_floats(item):
+    def asks_too_much_of_a_card(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return parameters.get("hal") in CARDS and parameters.get("format") in (Format.FLOAT32, Format.FLOAT64)
+        is_float = parameters.get("format") in (Format.FLOAT32, Format.FLOAT64)
+        return parameters.get("hal") in CARDS and (is_float or parameters.get("op") in set(Op) - set(CARD_OPS))
 
-    items[:] = [item for item in items if not asks_a_card_for_floats(item)]
+    items[:] = [item for item in items if not asks_too_much_of_a_card(item)]

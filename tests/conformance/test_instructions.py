@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from smgp.golden_models.cases import COMPUTING_OPS, Case, formats_of
+from smgp.golden_models.cases import COMPUTING_OPS, Case, cases_for, formats_of
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare, diff, run_case
 from smgp.hal import Format, Op
@@ -113,6 +113,17 @@ def test_a_degree_beyond_the_format_stays_in_the_accumulator(device):
     arrays = {"indptr": words([0, 1024]), "weights": words([1 << 24] * 1024), "out": words([0])}
     outcome = run_case(device, Case(Op.DEGREE_SCALE, Format.Q8_24, arrays, shift=24, formats={"indptr": Format.INDEX}))
     assert (outcome.outputs["out"].item(), outcome.clamped) == ((1 << 24) // 32, False)
+
+
+def test_only_cards_lack_relu_and_conv2d_and_they_refuse_them(hal):
+    device, is_card = hal.back_end, hal.back_end.info.kind in ("card", "simulator")
+    for op in (Op.RELU, Op.CONV2D):
+        assert device.info.supports(op, Format.Q8_24) != is_card
+        if is_card:
+            with pytest.raises(ValueError, match=f"cannot run {op.label} in q8.24"):
+                run_case(device, next(cases_for(op, Format.Q8_24)))
+            with pytest.raises(ValueError, match=f"cannot run {op.label}"):
+                hal.execute(op.opcode, op.sub_opcode)
 
 
 def test_formats_that_a_device_lacks_are_refused(device):

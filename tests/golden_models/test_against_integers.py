@@ -82,6 +82,22 @@ class Reference:
     def column_norms(self, x, **_):
         return {"out": self.roots([Fraction(sum(column**2), 4**self.case.shift) for column in x.T])}
 
+    def relu(self, x, **_):
+        return {"out": np.maximum(x, 0)}
+
+    def conv2d(self, x, weights, out):
+        window = self.case.window
+        (down, across), (top, left), (_, height, width) = window.stride, window.padding, window.image
+        images = x.reshape(len(x), *window.image)
+        filters = weights.reshape(len(weights), window.image[0], *window.kernel)
+        totals = np.zeros((len(x), len(weights), *window.output), object)
+        for i, j, u, v in np.ndindex(*window.output, *window.kernel):
+            row, col = i * down + u - top, j * across + v - left
+            if 0 <= row < height and 0 <= col < width:
+                totals[:, :, i, j] += images[:, :, row, col] @ filters[:, :, u, v].T
+        totals = np.maximum(totals, 0) if "relu" in self.case.options else totals
+        return {"out": self.round(totals.reshape(out.shape), self.case.shift)}
+
     def copy(self, x, **_):
         return {"out": x}
 
@@ -107,7 +123,7 @@ def test_fixed_point_is_exact(op, format):
         assert {name: a.tolist() for name, a in outcome.outputs.items()} == {n: a.tolist() for n, a in expected.items()}
         assert (outcome.clamped, outcome.strayed) == (reference.clamped, False)
         ties, clamps = ties + reference.ties, clamps + reference.clamped
-    if op in (Op.MATMUL, Op.SPARSE_STEP, Op.AXPBY):
+    if op in (Op.MATMUL, Op.SPARSE_STEP, Op.AXPBY, Op.CONV2D):
         assert min(ties, clamps) > 0
 
 

@@ -8,12 +8,18 @@ from smgp.golden_models.device import ModelDevice
 from smgp.hal import Format, Op
 from smgp.hal.descriptors import describe, validate
 from smgp.hal.isa import Batch, Instruction, View
+from smgp.hal.window import Window
 
 BUFFERS = dict.fromkeys((1, 2, 3), 1000)
 
 
 def view(handle, rows=4, cols=4, format=Format.Q8_24, offset=0, stride=None):
     return View(handle, offset, rows, cols, cols if stride is None else stride, format)
+
+
+def convolving(**changes):
+    arrays = {"x": view(1, 2, 24), "weights": view(2, 5, 8), "out": view(3, 2, 30)}
+    return arrays | {"image": (2, 3, 4), "kernel": 2} | changes
 
 
 def floats(handle):
@@ -73,6 +79,14 @@ def filtering(p=2, progress=3):
         (Op.FILTER, filtering(p=65), "the size p is 65"),
         (Op.FILTER, filtering(progress=2), "progress must be 1 x 3"),
         (Op.FILTER, filtering() | {"indptr": indices(1, 1, 0)}, r"indptr must be 1 x n\+1"),
+        (Op.CONV2D, convolving(x=view(1, 2, 25)), "x has 25 columns, not 2 x 3 x 4 = 24"),
+        (Op.CONV2D, convolving(weights=view(2, 5, 4)), "weights has 4 columns, not 2 x 2 x 2 = 8"),
+        (Op.CONV2D, convolving(stride=(1, 2)), "out has 30 columns, not 5 x 2 x 2 = 20"),
+        (Op.CONV2D, convolving(out=view(3, 1, 30)), "mismatched shapes"),
+        (Op.CONV2D, convolving(out=view(1, 2, 30)), "out overlaps x"),
+        (Op.CONV2D, convolving(image=(3, 4)), "not three integers"),
+        (Op.CONV2D, convolving(kernel=None), "kernel is None"),
+        (Op.RELU, {"x": view(1), "out": view(2), "stride": 2}, "no argument 'stride'"),
         (Op.NOP, {}, "takes no descriptor"),
     ],
 )
@@ -88,11 +102,28 @@ def test_refusals(op, arguments, message):
         ({"scalars": ()}, "takes 1 scalars"),
         ({"scalars": (0.5,)}, "not a finite number in q8.24"),
         ({"options": frozenset({"subtract"})}, "no option 'subtract'"),
+        ({"window": Window((1, 4, 4), (1, 1))}, "takes no window"),
     ],
 )
 def test_refusals_of_raw_descriptors(changes, message):
     with pytest.raises(ValueError, match=message):
         validate(Op.FILL, describe(Op.FILL, out=view(1))._replace(**changes), BUFFERS)
+
+
+@pytest.mark.parametrize(
+    ("window", "message"),
+    [
+        (None, "needs a window"),
+        (Window((2, 3, 4), 2), "needs a window"),
+        (Window((2, 3, 4), (2, 2), (True, True)), "needs a window"),
+        (Window((2, 3, 4), (2, 2), (0, 1)), "stride is"),
+    ],
+)
+def test_refusals_of_raw_windows(window, message):
+    descriptor = describe(Op.CONV2D, **convolving())
+    validate(Op.CONV2D, descriptor, BUFFERS)
+    with pytest.raises(ValueError, match=message):
+        validate(Op.CONV2D, descriptor._replace(window=window), BUFFERS)
 
 
 def test_columns_outside_a_view():

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import smgp
-from smgp.golden_models.cases import COMPUTING_OPS
+from smgp.golden_models.cases import CARD_COMPUTING_OPS
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
 from smgp.hal import DeviceError, DeviceMemoryError, DeviceNotFoundError, Op
@@ -117,7 +117,7 @@ def test_the_traced_build_on_yosys_own_runtime_agrees_cycle_for_cycle(tmp_path, 
     counters = []
     for trace in (None, Path(os.devnull)):
         with closing(SimDevice(settings=Settings(SMALL, latency=1, trace=trace))) as card:
-            for op in COMPUTING_OPS:
+            for op in CARD_COMPUTING_OPS:
                 assert compare(card, ModelDevice(), drawn_case(op, 1, sizes=[2, 3]))[1] is None
             counters.append(card.counters())
     assert counters[0] == counters[1]

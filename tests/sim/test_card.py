@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 from smgp.executors import HWExecutor
-from smgp.golden_models.cases import COMPUTING_OPS, Case
+from smgp.golden_models.cases import CARD_COMPUTING_OPS, Case
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
 from smgp.hal import DeviceError, DeviceFaultError, DeviceTimeoutError, Engine, Format, Op
@@ -169,6 +169,17 @@ def test_an_output_in_no_format_faults(card):
     words[Slot.OUT.first_word + layout.OPERAND_WORDS.index("format")] = 0
     with pytest.raises(DeviceFaultError, match="lacks this engine or format"):
         send(card, words)
+
+
+@pytest.mark.parametrize("op", [Op.RELU, Op.CONV2D], ids=lambda op: op.label)
+def test_an_instruction_that_only_gpus_have_faults_if_it_reaches_the_card(card, op):
+    x, out = matrix(card, [1]), matrix(card, [2])
+    arguments = {"weights": x, "image": (1, 1, 1), "kernel": 1} if op is Op.CONV2D else {}
+    card.info = replace(card.info, ops=tuple(Op))
+    with pytest.raises(DeviceFaultError, match=f"{op.label}.*the card does not have this instruction"):
+        card.wait(card.execute(batch(op, x=x, out=out, **arguments)))
+    card.reset()
+    assert contents(card, out).tolist() == [[2]]
 
 
 def test_a_card_without_engines_says_so():
@@ -364,7 +375,7 @@ def test_a_bad_pattern_writes_nothing_outside_the_outputs(card, op, spoiled):
         assert not changed.any()
 
 
-@pytest.mark.parametrize("op", COMPUTING_OPS, ids=lambda op: op.label)
+@pytest.mark.parametrize("op", CARD_COMPUTING_OPS, ids=lambda op: op.label)
 def test_sizes_around_the_strips_and_the_feedback_queue(card, op, drawn_case):
     for seed in range(12):
         case = drawn_case(op, seed)
