@@ -76,3 +76,8 @@ def check_destination(option: str, path: Path | None, suffixes: Sequence[str], *
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def figure(value: float) -> str:
+    """Three significant digits or all before the point, never with an exponent for large values."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

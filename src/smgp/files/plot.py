@@ -33,5 +33,9 @@ def write_plot(path: Path, title: str, pairs: Eigenpairs, clusters: Array | None
     embedding.scatter(pairs.vectors[shown, across], pairs.vectors[shown, up], s=size, linewidths=0, **colours)
     sampled = f" ({len(shown):,} of {n:,} nodes)" if len(shown) < n else ""
     embedding.set(title=f"Embedding{sampled}", xlabel=f"eigenvector {across}", ylabel=f"eigenvector {up}")
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=130)

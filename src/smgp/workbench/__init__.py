@@ -1,0 +1,1 @@
+"""The kernel workbench: validating and timing kernels, and placing them on a measured roofline."""

@@ -1,0 +1,204 @@
+"""Validating a kernel or a built-in operation, and only then timing it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.device import Device
+from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceTimeoutError
+from smgp.hal.formats import NUMERIC, Format
+from smgp.hal.gpu.device import GpuDevice
+from smgp.hal.registry import open_device, survey
+from smgp.workbench import instructions, peaks
+from smgp.workbench.clocks import Clock, CycleClock, Work, clock_for
+from smgp.workbench.description import FILE_NAME, OPERATORS, Description, template
+from smgp.workbench.errors import KernelError
+from smgp.workbench.formulas import evaluate
+from smgp.workbench.kernels import UserKernel
+from smgp.workbench.problem import Problem, pose
+from smgp.workbench.request import Request
+from smgp.workbench.roofline import Roofline, Shape, Timing
+from smgp.workbench.source import LANGUAGES, Source
+from smgp.workbench.validation import Buffers
+
+# Is told each stage as it begins, with any news of `device` and `operator`, which a failure's report needs too.
+Progress = Callable[..., None]
+
+_MOST_CYCLES, _MOST_SLOW_CYCLES = 600_000_000, 10_000_000  # about an hour of simulation
+_MORE_TRIES = 3
+
+
+def is_built_in(target: str) -> bool:
+    """A folder from `smgp init` wins over the operation of the same name."""
+    if target in OPERATORS:
+        return not Path(target, FILE_NAME).exists()
+    if not Path(target).exists():
+        raise ValueError(
+            f"{target} is no file, folder or built-in operation; the operations are {', '.join(OPERATORS)}"
+        )
+    return False
+
+
+def run_built_in(request: Request, progress: Progress) -> Timing | Roofline:
+    for option, given in zip(("op", "kernel", "grid", "block"), request[4:8], strict=True):
+        if given:
+            raise ValueError(f"--{option} is for kernel files, and {request.target} is a built-in operation")
+    description, op = template(request.target), instructions.OPS[request.target]
+    with closing(open_device(request.device)) as device:
+        info = device.info
+        format = numeric_format(request.format or info.native_format)
+        if not info.supports(op, format):
+            able = ", ".join(other.name for other in survey()[0] if other.supports(op, format))
+            raise ValueError(f"{info.name} cannot run {request.target} in {format}; these can: {able}")
+        small = {} if isinstance(device, GpuDevice) else {"size": instructions.SMALL_SIZES[request.target]}
+        values = description.values({**small, **request.given_sizes()}, {})
+        cycles = _check_patience(device, description, values)
+
+        progress("Making the data", device=info.name, operator=request.target)
+        formats = {name: Format.INDEX if name in instructions.INDEX_ARRAYS else format for name in description.arrays}
+        types = {name: each.storage for name, each in formats.items()}
+        fixed = {name: each for name, each in formats.items() if each.is_fixed}
+        problem = pose(description, values, types, fixed, info, request.seed)
+        clock, buffers = clock_for(device), Buffers(device, problem)
+        work = partial(device.execute, instructions.batch_for(request.target, problem, buffers.handles, format, values))
+        progress(f"Validating on {info.name}" + f", in at least {cycles:,} cycles" * bool(cycles))
+        clock.time(work)
+        buffers.check()
+        timing = _time(clock, work, problem, description, values, format, request, progress)
+        buffers.free()
+        return _place(timing, clock, format, progress) if request.with_roofline else timing
+
+
+def run_kernel(request: Request, progress: Progress) -> Timing | Roofline:
+    """The device stays open, since closing it could wait on a kernel that hangs: call this through `isolated`."""
+    kernel = UserKernel(request)
+    description, format = kernel.description, numeric_format(request.format or Format.FLOAT32)
+    if format.is_fixed:
+        raise ValueError(f"{format} is for built-in operations; a kernel's `number` is float32 or float64")
+    device = _open_for(kernel.source, request.device)
+    if format not in device.info.formats:
+        raise ValueError(f"{device.info.name} has no {format}")
+    progress("Compiling", device=device.info.name, operator=description.operator)
+    kernel.compile(device, format)
+    has_doubles = np.dtype(np.float64) in kernel.types.values()
+    if request.format and has_doubles != (format is Format.FLOAT64):
+        raise ValueError(f"--format {format} sets the dialect's `number`, and this kernel's arrays are of another type")
+    format = Format.FLOAT64 if has_doubles else Format.FLOAT32
+    values = description.values(request.given_sizes(), kernel.source.macros)
+    kernel.plan(values)
+
+    progress("Making the data")
+    problem = pose(description, values, kernel.types, {}, device.info, request.seed)
+    clock, buffers = clock_for(device), Buffers(device, problem)
+    progress(f"Validating on {device.info.name}")
+    patience, device.timeout = device.timeout, request.timeout
+    try:
+        launches: list[Work] = []
+        clock.time(lambda: launches.append(kernel.launch(device, buffers.handles)))
+        device.timeout = patience
+        buffers.check()
+        device.timeout = request.timeout
+        shape = Shape(
+            kernel.grid, kernel.block, bool(re.search(r"SHARED|__shared__|\b(__)?local\b", kernel.source.code))
+        )
+        timing = _time(clock, launches[0], problem, description, values, format, request, progress, shape)
+    except DeviceTimeoutError as error:
+        raise KernelError(
+            f"the kernel did not finish in {request.timeout:g} s: look for an endless loop or a barrier that some "
+            "threads miss, or raise --timeout"
+        ) from error
+    except DeviceMemoryError:
+        raise
+    except (KernelError, DeviceError) as error:
+        raise KernelError(f"{error}. {kernel.launch_note()}") from error
+    device.timeout = patience
+    buffers.free()
+    return _place(timing, clock, format, progress) if request.with_roofline else timing
+
+
+def numeric_format(name: str) -> Format:
+    if name.lower() not in NUMERIC:
+        raise ValueError(f"--format is {name}, not one of {', '.join(NUMERIC)}")
+    return Format(name)
+
+
+def _open_for(source: Source, name: str | None) -> GpuDevice:
+    """With no device named, the best one that compiles this language."""
+    name = name or os.environ.get("SMGP_DEVICE") or "auto"
+    wanted = LANGUAGES.get(source.language or "", "in the portable dialect")
+    back_ends = {"cuda": ["cuda", "hip"], "opencl": ["opencl"], None: ["cuda", "hip", "opencl"]}[source.language]
+    if name.strip().lower() == "auto":
+        present, missing = survey()
+        names = [back_end for back_end in back_ends if any(info.name == back_end for info in present)]
+        if not names:
+            reasons = "; ".join(f"{back_end}: {missing[back_end]}" for back_end in back_ends if back_end in missing)
+            raise ValueError(f"{source.path} is {wanted}, and no device here compiles that ({reasons})")
+        name = names[0]
+    if name.strip().lower().partition(":")[0] not in back_ends:
+        raise ValueError(
+            f"{source.path} is {wanted}, which {name} does not compile; use --device {' or '.join(back_ends)}, with :N "
+            "for device number N"
+        )
+    device = open_device(name)
+    assert isinstance(device, GpuDevice)
+    return device
+
+
+def _check_patience(device: Device, description: Description, values: Mapping[str, float]) -> int:
+    """The fewest cycles that a simulator could need; 0 for other devices."""
+    if not (device.info.kind == "simulator" and device.info.lanes):
+        return 0
+    cycles = int(evaluate(description.flops, values, "flops")) // (2 * device.info.lanes)
+    if cycles > (most := _MOST_SLOW_CYCLES if device.is_slow else _MOST_CYCLES):
+        raise ValueError(
+            f"{description.operator} at this size takes at least {cycles:,} cycles, and on {device.info.name} the "
+            f"limit is {most:,}; lower --size"
+        )
+    return cycles
+
+
+def _time(
+    clock: Clock,
+    work: Work,
+    problem: Problem,
+    description: Description,
+    values: Mapping[str, Any],
+    format: Format,
+    request: Request,
+    progress: Progress,
+    shape: Shape | None = None,
+) -> Timing:
+    progress(f"Timing on {clock.device.info.name}")
+    fits = min(problem.footprint, problem.bytes) <= clock.cache_bytes
+    return Timing(
+        clock.device.info,
+        description.operator,
+        format.value,
+        {name: values[name] for name in description.sizes},
+        clock.sample(work, not fits, request.runs),
+        problem.flops,
+        problem.bytes,
+        fits,
+        clock.cache_bytes,
+        clock.launch_ms(),
+        shape,
+        clock.spent if isinstance(clock, CycleClock) else None,
+    )
+
+
+def _place(timing: Timing, clock: Clock, format: Format, progress: Progress) -> Roofline:
+    progress("Measuring the device's peaks")
+    roofline = Roofline(timing, peaks.measure(clock, format))
+    # Peaks that the work itself has passed were probably measured while the machine was busy.
+    for _ in range(_MORE_TRIES):
+        if roofline.is_impossible:
+            roofline = Roofline(timing, roofline.peaks.at_least(peaks.measure(clock, format)))
+    return roofline

@@ -1,0 +1,74 @@
+"""The arithmetic that a launch description may use in place of a number."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Formula = str | int | float
+
+_OPERATORS: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {"ceil": math.ceil, "sqrt": math.sqrt, "min": min, "max": max}
+
+
+def evaluate(formula: Formula, names: Mapping[str, float], subject: str) -> float:
+    """`subject` says where the formula stands, for errors."""
+    try:
+        value = _value(_parse(str(formula)), names)
+        if math.isfinite(value):
+            return value
+        raise ValueError("it is not finite")
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise ValueError(f"{subject} is {formula!r}: {error}") from None
+
+
+def count(formula: Formula, names: Mapping[str, float], subject: str) -> int:
+    value = evaluate(formula, names, subject)
+    if value < 1 or value % 1:
+        hint = "; round it with ceil() or //" * bool(value % 1)
+        raise ValueError(f"{subject} is {formula!r}, which is {value:g} and not a whole number from 1 up{hint}")
+    return int(value)
+
+
+def split(formulas: str) -> tuple[str, ...]:
+    """At the commas that stand outside brackets."""
+    try:
+        tree = _parse(formulas)
+    except ValueError as error:
+        raise ValueError(f"{formulas!r}: {error}; part the axes with commas") from None
+    return tuple(map(ast.unparse, tree.elts if isinstance(tree, ast.Tuple) else [tree]))
+
+
+def _parse(text: str) -> ast.expr:
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except SyntaxError:
+        raise ValueError("that is not a formula") from None
+
+
+def _value(node: ast.expr, names: Mapping[str, float]) -> float:
+    match node:
+        case ast.Constant(int() | float() as value):
+            return value
+        case ast.Name(name) if name in names:
+            return names[name]
+        case ast.Name(name):
+            raise ValueError(f"{name} is unknown; it can use {', '.join(names) or 'only numbers'}")
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_value(operand, names)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_value(left, names), _value(right, names))
+        case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
+            result: float = _FUNCTIONS[name](*(_value(argument, names) for argument in arguments))
+            return result
+    raise ValueError(f"a formula has numbers, names, + - * / // % and {', '.join(_FUNCTIONS)}")

@@ -1,0 +1,72 @@
+"""A kernel file with no description of its own: it borrows that of the operation that it computes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from smgp.workbench.description import OPERATORS, Description, template
+from smgp.workbench.errors import KernelError
+from smgp.workbench.formulas import Formula
+from smgp.workbench.source import Parameter, Source
+
+_NAMES = {
+    "spmm": r"spmm",
+    "conv2d": r"conv",
+    "matmul": r"mat(rix)?_?mul|gemm",
+    "vector_add": r"(vec(tor)?|\bv|\b)_?add",
+    "relu": r"relu",
+}
+_DEFAULT_THREADS, _DEFAULT_TILE = 256, 16
+# With these a GEMM is a plain product.
+_SCALARS: dict[str, Formula] = {"alpha": 1, "beta": 0}
+
+
+def description_for(source: Source, kernel: str, operator: str | None) -> Description:
+    guesses = (op for name in (kernel, source.path.stem) for op in _NAMES if re.search(_NAMES[op], name, re.I))
+    if (operator := operator or next(guesses, None)) is None:
+        raise ValueError(
+            f"{source.path}: to validate {kernel}, say what it computes. Either give --op ({', '.join(OPERATORS)}), or "
+            "put a launch.toml and a reference.py beside it; `smgp init vector_add` writes a pair to start from"
+        )
+    description = template(operator)
+    return replace(description, sizes=description.sizes | _SCALARS, block=_usual_block(source, operator))
+
+
+def usual_grid(description: Description, block: tuple[int, ...]) -> list[Formula]:
+    """A thread for each element of the output, with x along its rows."""
+    (shape,) = description.outputs.values()
+    threads = [" * ".join(map(str, shape))] if len(block) == 1 else [*shape[::-1], 1, 1]
+    return [f"ceil({count} / {side})" for count, side in zip(threads, block, strict=False)]
+
+
+def _usual_block(source: Source, operator: str) -> list[Formula]:
+    named = [name for name in source.macros if re.fullmatch(r"(TILE|BLOCK)(_?(SIZE|WIDTH|DIM))?", name, re.I)]
+    if operator in ("matmul", "spmm") and re.search(r"(Idx\s*\.\s*y|_id\s*\(\s*1\s*\))", source.code):
+        return [named[0] if named else _DEFAULT_TILE] * 2
+    if operator == "matmul" and named and named[0].upper().startswith("TILE"):
+        return [f"{named[0]} * {named[0]}"]
+    return [named[0] if named else _DEFAULT_THREADS]
+
+
+def match(description: Description, parameters: list[Parameter]) -> dict[str, str]:
+    """The array or size for each parameter: arrays go by order, and sizes by name in any letter case."""
+    arrays = [parameter for parameter in parameters if parameter.is_array]
+    if len(arrays) != len(description.arrays):
+        raise KernelError(
+            f"a kernel for {description.operator} takes {len(description.arrays)} arrays "
+            f"({', '.join(description.arrays)}), and this one takes {len(arrays)}; for another form, write a "
+            f"launch.toml (`smgp init {description.operator}` gives one)"
+        )
+    if sum(not parameter.is_const for parameter in arrays) == 1:
+        arrays.sort(key=lambda parameter: not parameter.is_const)
+    names = dict(zip((parameter.name for parameter in arrays), description.arrays, strict=True))
+    has_one_size = all(description.sizes.get(str(n)) == "size" for shape in description.arrays.values() for n in shape)
+    for parameter in parameters:
+        if parameter.is_array:
+            continue
+        if parameter.name.lower() in description.sizes:
+            names[parameter.name] = parameter.name.lower()
+        elif has_one_size and parameter.dtype.kind != "f":
+            names[parameter.name] = "size"
+    return names

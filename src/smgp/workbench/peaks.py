@@ -1,0 +1,164 @@
+"""A device's ceilings: measured, or for the card projected from its lanes and its port."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from smgp.hal.descriptors import describe
+from smgp.hal.device import Device, DeviceInfo
+from smgp.hal.formats import WORD_BYTES, Format
+from smgp.hal.gpu.device import GpuDevice
+from smgp.hal.gpu.runtime import GROUP_SIZE
+from smgp.hal.isa import Batch, Op, View
+from smgp.workbench.clocks import PACK_BYTES, Clock, Work, probe_source
+from smgp.workbench.description import TEMPLATES
+from smgp.workbench.source import portable_prelude
+
+# The arrays that each probe reads or writes, counting twice one that it does both to.
+_STREAMS = {"read_three": 3, "write_one": 1, "negate": 2, "accumulate": 3, "add": 3}
+_GPU_STREAM_BYTES, _LEAST_STREAM_BYTES = 1 << 30, 64 << 20
+_SHARE_OF_MEMORY = 1 / 8  # for each array
+_LONG_ENOUGH_MS = 5.0
+_SIDES = (128, 256, 512, 1024, 2048, 4096, 8192)
+_CHAINS = 12  # enough to hide the latency of two pipes, in AVX2's sixteen registers
+_CPU_VECTOR_BYTES = (32, 64)
+_BUDGET_SECONDS, _FEWEST_ROUNDS = 0.4, 3
+
+FIGURES = ("peak_gflops", "arithmetic_gflops", "peak_gbps", "knee")
+Probe = tuple[Work, float]  # and its operations or bytes
+
+
+class Peaks(NamedTuple):
+    """A fixed-point multiply-add counts as two operations, as one in floats does."""
+
+    gflops: float  # of a large matmul
+    arithmetic_gflops: float  # of bare multiply-adds, or of the matmul if special units make that quicker
+    gbps: float
+
+    @property
+    def knee(self) -> float:
+        """The operations per byte from which arithmetic takes longer than memory does."""
+        return self.gflops / self.gbps
+
+    def facts(self) -> dict[str, float]:
+        """Under their names in JSON."""
+        return dict(zip(FIGURES, (*self, self.knee), strict=True))
+
+    def at_least(self, other: Peaks) -> Peaks:
+        return Peaks(*map(max, self, other))
+
+
+def measure(clock: Clock, format: Format) -> Peaks:
+    """Each is the best of many short runs, since noise only ever slows one down."""
+    device = clock.device
+    if device.info.lanes:
+        return _from_counters(device)
+    if not isinstance(device, GpuDevice):
+        return _of_the_host(clock, format)
+    gflops = _matmul_rate(clock, format)
+    arithmetic = _best_rate(clock, _arithmetic_probes(clock, device, format))
+    return Peaks(gflops, max(gflops, arithmetic), _best_rate(clock, _memory_probes(device)))
+
+
+def projected(info: DeviceInfo, memory_bits: int) -> Peaks:
+    """In each cycle every lane multiplies and adds, and the port reads one line and writes another."""
+    gflops = 2 * info.lanes * info.clock_mhz / 1e3
+    return Peaks(gflops, gflops, 2 * memory_bits / 8 * info.clock_mhz / 1e3)
+
+
+def _from_counters(card: Device) -> Peaks:
+    with _random_matrices(card, 1, card.info.native_format, 1):
+        card.wait()
+    spent = card.counters()
+    return projected(card.info, (spent.hbm_reads + spent.hbm_writes) // spent.noc_flits * WORD_BYTES * 8)
+
+
+def _of_the_host(clock: Clock, format: Format) -> Peaks:
+    """For the model: nothing in NumPy beats its BLAS, or its plainest loops."""
+    matrix = np.ones((1024, 1024), np.float32 if format is Format.FLOAT32 else np.float64)
+    block = np.ones((2, _LEAST_STREAM_BYTES // WORD_BYTES), np.float32)
+    gflops = _best_rate(clock, [(lambda: matrix @ matrix, 2 * len(matrix) ** 3)])
+    streams = [lambda: np.copyto(block[0], block[1]), lambda: np.negative(block[0], out=block[0])]
+    return Peaks(gflops, gflops, _best_rate(clock, [(work, block.nbytes) for work in streams]))
+
+
+def _best_rate(clock: Clock, probes: Sequence[Probe]) -> float:
+    """In billions a second. The probes take turns, so that a busy spell cannot spoil all runs of one."""
+    best, rounds, start = 0.0, 0, time.monotonic()
+    while rounds < _FEWEST_ROUNDS or time.monotonic() - start < _BUDGET_SECONDS:
+        best = max(best, *(amount / clock.time(work) / 1e6 for work, amount in probes))
+        rounds += 1
+    return best
+
+
+def _matmul_rate(clock: Clock, format: Format) -> float:
+    """At the first size that takes long enough to hide its start and its end."""
+    device = clock.device
+    for side in _SIDES:
+        with _random_matrices(device, side, format, 3) as (a, b, out):
+            work = partial(device.execute, Batch().add(Op.MATMUL, describe(Op.MATMUL, a=a, b=b, out=out)))
+            next_bytes = 4 * out.span * WORD_BYTES
+            is_last = side == _SIDES[-1] or next_bytes > device.info.memory_bytes * _SHARE_OF_MEMORY
+            if min(clock.time(work) for _ in range(_FEWEST_ROUNDS)) >= _LONG_ENOUGH_MS or is_last:
+                return _best_rate(clock, [(work, 2 * side**3)])
+    raise AssertionError
+
+
+@contextmanager
+def _random_matrices(device: Device, side: int, format: Format, count: int) -> Iterator[list[View]]:
+    """Zeros would draw less power, and so run at a higher clock than real data."""
+    views = [View(device.alloc(side * side * format.words), 0, side, side, side, format) for _ in range(count)]
+    try:
+        for seed, view in enumerate(views):
+            device.execute(Batch().add(Op.RANDOM, describe(Op.RANDOM, out=view, alpha=0.25, seed=seed)))
+        yield views
+    finally:
+        for view in views:
+            device.free(view.handle)
+
+
+def _memory_probes(device: GpuDevice) -> list[Probe]:
+    runtime = device.runtime
+    wanted = max(4 * runtime.cache_bytes, _LEAST_STREAM_BYTES if runtime.on_cpu else _GPU_STREAM_BYTES)
+    groups = int(min(wanted, device.info.memory_bytes * _SHARE_OF_MEMORY)) // (GROUP_SIZE * PACK_BYTES)
+    size = groups * GROUP_SIZE * PACK_BYTES
+    arrays = [runtime.allocate(size, True) for _ in range(3)]
+    return [
+        (runtime.build(probe_source(), name)((groups,), (GROUP_SIZE,), arrays), streams * size)
+        for name, streams in _STREAMS.items()
+    ]
+
+
+def _arithmetic_probes(clock: Clock, device: GpuDevice, format: Format) -> list[Probe]:
+    runtime, probes = device.runtime, []
+    factor = np.uint64(0x9E3779B1) if format.is_fixed else format.storage.type(0.3)
+    groups, block, repeats = (512, 4, 1) if runtime.on_cpu else (8192, GROUP_SIZE, 16)
+    for width in [size // factor.itemsize for size in _CPU_VECTOR_BYTES] if runtime.on_cpu else [1]:
+        kernel = runtime.build(arithmetic_source(format, width, repeats), "multiply_add")
+        out = runtime.allocate(groups * block * width * factor.itemsize, False)
+        steps, work = _lengthened(clock, partial(kernel, (groups,), (block,)), [out, factor])
+        probes.append((work, 2.0 * groups * block * width * _CHAINS * repeats * steps))
+    return probes
+
+
+def _lengthened(clock: Clock, start: Callable[[list[object]], Work], arguments: list[object]) -> tuple[int, Work]:
+    steps = 1
+    while True:
+        work = start([*arguments, np.int32(steps)])
+        if min(clock.time(work) for _ in range(2)) >= _LONG_ENOUGH_MS and steps >= 16:
+            return steps, work
+        steps *= 2
+
+
+def arithmetic_source(format: Format, width: int, repeats: int) -> str:
+    scalar = "u64" if format.is_fixed else "double" if format is Format.FLOAT64 else "float"
+    vector = scalar if width == 1 else f"{'ulong' if format.is_fixed else scalar}{width}"
+    macros = {"SCALAR": scalar, "VECTOR": vector, "CHAINS": _CHAINS, "REPEATS": repeats, "FIXED": int(format.is_fixed)}
+    header = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    return portable_prelude(format) + header + (TEMPLATES / "arithmetic_probe.cl").read_text()

@@ -1,0 +1,74 @@
+"""A timing, and where it lies under the device's ceilings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from smgp.hal.device import Counters, DeviceInfo
+from smgp.workbench.peaks import Peaks
+
+
+class Shape(NamedTuple):
+    """Of a user's kernel."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    uses_shared_memory: bool
+
+
+@dataclass(frozen=True)
+class Timing:
+    device: DeviceInfo
+    operator: str
+    format: str
+    sizes: dict[str, float]
+    times_ms: list[float]
+    flops: float
+    bytes: float
+    fits_in_cache: bool
+    cache_bytes: int
+    launch_ms: float
+    shape: Shape | None = None
+    counters: Counters | None = None  # on the card, from whose cycles the times are projected
+
+    def percentile(self, share: float) -> float:
+        return float(np.percentile(self.times_ms, share))
+
+    @property
+    def gflops(self) -> float:
+        return self.flops / self.percentile(50) / 1e6
+
+    @property
+    def gbps(self) -> float:
+        return self.bytes / self.percentile(50) / 1e6
+
+
+class Roofline(NamedTuple):
+    timing: Timing
+    peaks: Peaks
+
+    @property
+    def intensity(self) -> float:
+        return self.timing.flops / self.timing.bytes
+
+    @property
+    def is_memory_bound(self) -> bool:
+        return self.intensity < self.peaks.knee
+
+    @property
+    def ceiling_gflops(self) -> float:
+        return min(self.peaks.arithmetic_gflops, self.intensity * self.peaks.gbps)
+
+    @property
+    def share(self) -> float:
+        """The time that the busier of memory and arithmetic needs at its peak, over the time taken."""
+        return max(self.timing.gbps / self.peaks.gbps, self.timing.gflops / self.peaks.arithmetic_gflops)
+
+    @property
+    def is_impossible(self) -> bool:
+        """Only a cache lets work pass the ceiling of memory, and nothing lets it pass that of arithmetic."""
+        timing = self.timing
+        return timing.gflops > self.peaks.arithmetic_gflops if timing.fits_in_cache else self.share > 1

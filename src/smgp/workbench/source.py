@@ -1,0 +1,139 @@
+"""What a kernel file says about itself: its language, its kernels and their parameters."""
+
+from __future__ import annotations
+
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smgp.hal.formats import Format
+from smgp.workbench.description import read_text
+from smgp.workbench.errors import KernelError
+
+LANGUAGES = {"cuda": "CUDA C++", "opencl": "OpenCL C"}
+MAX_SOURCE_BYTES = 4 << 20
+
+_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_ATTRIBUTE = rf"\b(?:__launch_bounds__|__attribute__)\s*{_BRACKETS}"
+_KERNEL = re.compile(
+    r"\b(?:(?P<portable>KERNEL)|(?:void\s+)?(?P<cuda>__global__)(?:\s+void)?|(?P<opencl>(?:__)?kernel)\s+void)"
+    rf"\s+(?P<name>\w+)\s*(?P<parameters>{_BRACKETS})\s*\{{"
+)
+_MACRO = re.compile(r"(?:#\s*define\s+(\w+)[ \t]+\(?(\d+)\)?[ \t]*$|^(?:static )?const\w* \w+ (\w+) *= *(\d+);)", re.M)
+_HOST_HEADER = re.compile(
+    r"^[ \t]*#\s*include\s*[<\"](?:c?std(?:io|lib)|c?math|c?time|c?string|sys/time|unistd|iostream|iomanip|fstream|"
+    r"sstream|vector|chrono|random|algorithm|numeric|cuda|cuda_runtime(?:_api)?|device_launch_parameters)(?:\.h)?[>\"]"
+    r"|^using namespace std;",
+    re.MULTILINE,
+)
+_QUALIFIERS = re.compile(r"\b(?:__)?(?:const|constant|restrict|volatile|global|GLOBAL)(?:__)?\b")
+_TYPES = {
+    name: np.dtype(dtype)
+    for dtype, names in {
+        np.float32: "float",
+        np.float64: "double",
+        np.int32: "int, int32_t",
+        np.uint32: "unsigned, unsigned int, uint, u32, uint32_t",
+        np.int64: "long, long long, i64, int64_t",
+        np.uint64: "size_t, ulong, unsigned long, unsigned long long, u64, uint64_t",
+    }.items()
+    for name in names.split(", ")
+}
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    is_array: bool
+    is_const: bool
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            raise ValueError(f"{path} is over {MAX_SOURCE_BYTES >> 20} MB, too large for a kernel's source")
+        self.path = path
+        self._text = read_text(path)
+        # Blanking keeps every position, so what is found in one text can be changed in another.
+        self.code = _blank(_NOT_CODE, self._text)
+        self._declarations = _blank(_ATTRIBUTE, _blank(_DIRECTIVE, self.code))
+        self.kernels = {match["name"]: match for match in _KERNEL.finditer(self._declarations)}
+        self.macros = {a or b: int(x or y) for a, x, b, y in _MACRO.findall(self.code)}
+        native = (language for language in LANGUAGES for match in self.kernels.values() if match[language])
+        self.language = next(native, None)  # None for the portable dialect
+
+    def kernel_named(self, name: str | None) -> str:
+        if not self.kernels:
+            raise KernelError(
+                f"{self.path} has no kernel: none of `KERNEL f(`, `__global__ void f(`, `__kernel void f(`"
+            )
+        if name is None and len(self.kernels) == 1:
+            return next(iter(self.kernels))
+        if name is None or name not in self.kernels:
+            problem = "choose one with --kernel" if name is None else f"none is {name}"
+            raise KernelError(f"the kernels of {self.path} are {', '.join(self.kernels)}; {problem}")
+        return name
+
+    def words_in(self, kernel: str) -> set[str]:
+        return set(re.findall(r"\w+", self.kernels[kernel]["parameters"]))
+
+    def parameters(self, kernel: str, format: Format) -> list[Parameter]:
+        types = _TYPES | {"number": format.storage}
+        for aliased, alias in re.findall(r"\btypedef\s+([\w ]+?)\s+(\w+)\s*;", self.code):
+            types |= {alias: types[aliased]} if aliased in types else {}
+        parameters = []
+        for declared in filter(str.strip, self.kernels[kernel]["parameters"][1:-1].split(",")):
+            *words, name = re.findall(r"\w+", _QUALIFIERS.sub("", re.sub(r"\[.*", "", declared))) or [""]
+            stars = declared.count("*") + declared.count("[")
+            # An array of float4 and the like is the same memory as one of floats.
+            element = re.sub(r"(?<=[a-z]{3})(?:2|4|8|16)$", "" if stars else r"\g<0>", " ".join(words))
+            if element not in types or stars > 1:
+                raise KernelError(
+                    f"{self.path}: cannot pass `{' '.join(declared.split())}` to {kernel}; a parameter is a float, a "
+                    "double or an integer of 32 or 64 bits, or a global array of one of them"
+                )
+            is_const = bool(re.search(r"\b(?:__)?const(?:ant)?\b", declared.partition("*")[0]))
+            parameters.append(Parameter(name, types[element], bool(stars), is_const))
+        return parameters
+
+    def for_compiler(self, format: Format) -> str:
+        """With the user's own file name and line numbers."""
+        start = f"#line 1 {json.dumps(self.path.name, ensure_ascii=False)}\n"
+        if self.language is None:
+            return portable_prelude(format) + start + self._text
+        return start + (self._device_code() if self.language == "cuda" else self._text)
+
+    def _device_code(self) -> str:
+        """Run-time compilers take no host code, and find a kernel only by its C name."""
+        text, depth, start, end = self._text, 0, 0, 0
+        for mark in re.finditer(r"[{};]", self._declarations):
+            if depth == 0:
+                start, end, head = end, mark.end(), self._declarations[end : mark.start()]
+            depth += (mark[0] == "{") - (mark[0] == "}")
+            if depth == 0 and mark[0] == "}":
+                end = mark.end()
+                if re.search(r"\)\s*$", head) and not re.search(
+                    r"\b__(?:global|device)__|[A-Z]{4}\w*\s+\w+\s+\w", head
+                ):
+                    start += len(head) - len(head.lstrip())
+                    text = text[:start] + _blank(r"(?m)^(?!\s*#\s*(?:if|el|endif)).+", text[start:end]) + text[end:]
+        text = _blank(_HOST_HEADER, text)
+        for kernel in reversed(self.kernels.values()):
+            if not self._declarations[: kernel.start()].rstrip().endswith(("extern", ">")):
+                text = f'{text[: kernel.start()]}extern "C" {text[kernel.start() :]}'
+        return text
+
+
+def portable_prelude(format: Format) -> str:
+    dialect = (files("smgp.hal.gpu") / "kernels/dialect.h").read_text()
+    return f"{dialect}\ntypedef {'double' if format is Format.FLOAT64 else 'float'} number;\n"
+
+
+def _blank(pattern: str | re.Pattern[str], text: str) -> str:
+    return re.sub(pattern, lambda match: re.sub(r"[^\n]", " ", match[0]), text)

@@ -1,0 +1,98 @@
+"""A problem's arrays on a device, laid out so that each usual mistake of a kernel shows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from smgp.hal.device import Device
+from smgp.hal.formats import Array, as_words
+from smgp.workbench.errors import KernelError
+from smgp.workbench.problem import Problem
+
+# A NaN in either float format, so that reading it spoils the result. Each array adds its own number, because
+# arithmetic passes a NaN's bits on, and one guard zone could be copied into another unseen.
+_GUARD = 0x7FF8A000
+_GUARD_WORDS, _SLOW_GUARD_WORDS = 1 << 16, 64
+_CHUNK = 1 << 20
+
+
+class Buffers:
+    """Each array is followed by a guard zone, and each output starts full of a number that is no answer."""
+
+    def __init__(self, device: Device, problem: Problem) -> None:
+        self._device, self._problem = device, problem
+        self._guard_words = _SLOW_GUARD_WORDS if device.info.lanes else _GUARD_WORDS
+        self._fillers = {name: self._filler(name) for name in problem.expected if name not in problem.inputs}
+        self._words: dict[str, int] = {}
+        self.handles: dict[str, int] = {}
+        for name in problem.inputs | problem.expected:
+            filler = self._fillers.get(name)
+            words = as_words(problem.inputs[name] if filler is None else np.full(problem.expected[name].size, filler))
+            self._words[name] = len(words)
+            handle = self.handles[name] = device.alloc(len(words) + self._guard_words)
+            device.write(handle, 0, words)
+            device.write(handle, len(words), np.full(self._guard_words, _GUARD + handle, np.uint32))
+
+    def check(self) -> None:
+        """After one run."""
+        problem = self._problem
+        for name, handle in self.handles.items():
+            guard = self._device.read(handle, self._words[name], self._guard_words)
+            for word in np.flatnonzero(guard != _GUARD + handle)[:1]:
+                length, index = (np.array([0, word]) + self._words[name]) * 4 // problem.types[name].itemsize
+                raise KernelError(f"{name}[{index}] was written, past the end of its {length:,} elements")
+        for name in problem.expected:
+            self._check_output(name)
+        for name, given in problem.inputs.items():
+            if name not in problem.expected:
+                for index in np.flatnonzero(self._read(name) != given.reshape(-1))[:1]:
+                    raise KernelError(f"{_element(name, given, index)} was changed, but {name} is only an input")
+
+    def free(self) -> None:
+        for handle in self.handles.values():
+            self._device.free(handle)
+
+    def _read(self, name: str) -> Array:
+        return self._device.read(self.handles[name], 0, self._words[name]).view(self._problem.types[name])
+
+    def _filler(self, name: str) -> Any:
+        """Finite, so that adding to it can be told from leaving it and from writing NaN."""
+        expected, dtype = self._problem.expected[name], self._problem.types[name]
+        if dtype.kind != "f":
+            return dtype.type(0x5A5A5A5A)
+        return dtype.type(np.ceil(3 * max(float(expected.max()), -float(expected.min()))) + 0.125)
+
+    def _check_output(self, name: str) -> None:
+        problem, stored = self._problem, self._read(name)
+        expected, step = problem.expected[name].reshape(-1), 2.0 ** -problem.frac_bits[name]
+        relative, absolute = 0.0, step * bool(problem.frac_bits[name])
+        if stored.dtype.kind == "f":
+            # A sum that cancels has the rounding errors of its larger neighbours.
+            relative = problem.roundings * float(np.finfo(stored.dtype).eps)
+            absolute = relative * float(np.linalg.norm(expected)) / len(expected) ** 0.5
+        first, wrong = 0, 0
+        for start in range(0, len(stored), _CHUNK):
+            got, wanted = stored[start : start + _CHUNK], expected[start : start + _CHUNK]
+            with np.errstate(invalid="ignore"):
+                close = abs(got * np.float64(step) - wanted) <= absolute + relative * abs(wanted) if absolute else None
+            right = got == wanted if close is None else close
+            first = first if wrong else start + int(right.argmin())
+            wrong += len(right) - int(np.count_nonzero(right))
+        if wrong:
+            got, wanted, filler = stored[first].item() * step, float(expected[first]), self._fillers.get(name)
+            allowed = absolute + relative * abs(wanted)
+            finding = f"is {got:.9g}, not {wanted:.9g} (within {allowed:.1e})"
+            if filler is not None and stored[first] == filler:
+                finding = f"was never written; it should be {wanted:.9g}"
+            elif filler is not None and abs(got - float(filler) * step - wanted) <= allowed + relative * float(filler):
+                finding = f"is {got:.9g}, not {wanted:.9g}: the kernel adds to what was there, which need not be 0"
+            elif np.isnan(got):
+                finding = f"is NaN, not {wanted:.9g} (reading past the end of an input gives NaN here)"
+            element = _element(name, problem.expected[name], first)
+            raise KernelError(f"{element} {finding}. {wrong:,} of {len(stored):,} elements are wrong")
+
+
+def _element(name: str, array: Array, index: int) -> str:
+    return f"{name}[{', '.join(map(str, np.unravel_index(index, array.shape)))}]"
