@@ -11,7 +11,7 @@ from ioctl_client import BITS, HALT, INDEX, NEVER, Q8_24, Q16_16, command, fill,
 
 from smgp.hal.card import abi
 from smgp.hal.card.ioctls import ffi, request_number
-from smgp.hal.card.layout import Kind
+from smgp.hal.card.layout import Fault, Kind
 
 MATMUL, COPY, CONVERT, AXPBY, DEGREES = 0x8000_0000, 0x6000_0000, 0x6200_0000, 0x8100_0000, 0x1000_0000
 PERMUTE, SEARCH, EXTEND = 0x3100_0000, 0x3400_0000, 0x5000_0000
@@ -40,6 +40,16 @@ def test_a_matmul_on_the_five_one_word_ioctls(client):
     assert refusal(client.call, "EXEC", instr=COPY | 7) == "EINVAL"
     client.call("DESCRIBE", operand=7)
     assert refusal(client.call, "EXEC", instr=MATMUL | 7) == "ENOENT"
+
+
+@pytest.mark.parametrize("word", [0x8400_0000, 0x8500_0000], ids=["relu", "conv2d"])
+def test_instructions_that_only_gpus_have_are_unknown(client, word):
+    described = command(word, x=matrix(1, 1, 1), out=matrix(2, 1, 1))
+    assert refusal(client.call, "DESCRIBE", operand=0, command=described.ctypes.data) == "EINVAL"
+    client.call("EXEC", instr=word)
+    assert refusal(client.call, "READ") == "EIO"
+    state = client.call("STATE")
+    assert (state.fault, state.instruction) == (Fault.UNKNOWN_OPCODE, word)
 
 
 @pytest.mark.parametrize(
