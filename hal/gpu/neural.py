@@ -19,7 +19,8 @@ _MAX_CHAIN = 2048  # terms that one thread adds in a row, while there is room fo
 _MIN_SHAPED_PRODUCTS = 2**20  # less work does not repay compiling a kernel for its shape
 _FEW_FILTERS, _MANY_PIXELS = 8, 2**17
 _COLUMN_ROWS = 8
-_ARRANGED_AT_ONCE = 8
+_RUN = _ARRANGED_AT_ONCE = 8
+_SPLITS = *range(1, 11), 12, 16, 24, 32, 64
 _PLACE_BYTES, _OFFSET_BYTES = 16, 8
 _FLOAT_STRIP, _FIXED_STRIP = (6, 2), (2, 1)  # filters, and vectors for each: their sums about fill AVX2's registers
 
@@ -48,12 +49,13 @@ class Tile(NamedTuple):
 
 
 # The first of each list also does all small work.
-_FLOAT32_TILES = Tile(8, 4, 4, 8), Tile(16, 8, 8, 16), Tile(8, 8, 8, 8), Tile(4, 8, 4, 8), Tile(4, 4, 4, 8)
+_FLOAT32_TILES = Tile(8, 4, 4, 8), Tile(8, 8, 8, 8), Tile(4, 8, 4, 8), Tile(4, 4, 4, 8)
+_DEEP_TILES = Tile(8, 8, 8, 16), Tile(4, 8, 4, 16)  # beyond the 32 KB of shared memory that OpenCL promises
 _WIDE_TILES = Tile(8, 4, 4, 8), Tile(16, 4, 4, 8)
 
 
-def tiles_for(format: Format) -> tuple[Tile, ...]:
-    return _FLOAT32_TILES if format is Format.FLOAT32 else _WIDE_TILES
+def tiles_for(format: Format, deep: bool = True) -> tuple[Tile, ...]:
+    return _FLOAT32_TILES + _DEEP_TILES * deep if format is Format.FLOAT32 else _WIDE_TILES
 
 
 class Plan(NamedTuple):
@@ -106,7 +108,8 @@ def _by_tiles(launcher: Launcher, call: Call, window: Window) -> None:
     all_images, filters, cols = call.views[0].rows, call.views[1].rows, call.views[2].cols
     (channels, height, width), result_size = window.image, math.prod(window.output)
     at_once = min(all_images, _MAX_PIXELS // result_size)
-    tile, run, stages, part_stages = _plan(format, filters, channels, call.views[1].cols, at_once * result_size)
+    terms, is_roomy = call.views[1].cols, launcher.runtime.language != "opencl"
+    tile, run, stages, part_stages = _plan(format, filters, channels, terms, at_once * result_size, is_roomy)
     parts, pack = -(-stages // part_stages), 16 // format.storage.itemsize
 
     padded_filters, padded_terms = -(-filters // tile.filters) * tile.filters, stages * tile.depth
@@ -143,30 +146,30 @@ def _from_row(array: DeviceArray, row: int) -> DeviceArray:
 
 
 @lru_cache(1024)
-def _plan(format: Format, filters: int, channels: int, terms: int, pixels: int) -> Plan:
+def _plan(format: Format, filters: int, channels: int, terms: int, pixels: int, is_roomy: bool) -> Plan:
     """The tile and the split of the terms that an estimate of their cost favours."""
     is_small = filters * terms * pixels < _MIN_SHAPED_PRODUCTS
+    run = 1 if is_small or channels % _RUN else _RUN
     most_parts = max(1, _MAX_PARTIAL_SUMS // (filters * pixels))
-    fewest_parts = min(most_parts, max(1, -(-terms // _MAX_CHAIN)))
-    splits = {min(most_parts, fewest_parts * factor) for factor in (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64)}
+    fewest_parts = max(1, -(-terms // _MAX_CHAIN))
+    splits = sorted({min(most_parts, max(fewest_parts, parts)) for parts in _SPLITS})
     plans = []
-    for tile in tiles_for(format)[: 1 if is_small else None]:
+    # Without runs, a deep stage needs more registers than there are.
+    for tile in tiles_for(format, deep=is_roomy and run > 1)[: 1 if is_small else None]:
         stages = max(1, -(-terms // tile.depth))
-        run = 1 if is_small or channels % min(tile.depth, 8) else min(tile.depth, 8)
-        plans += [Plan(tile, run, stages, -(-stages // parts)) for parts in sorted(splits)]
+        plans += [Plan(tile, run, stages, -(-stages // parts)) for parts in splits]
     return min(plans, key=lambda plan: _cycles(plan, filters, pixels))
 
 
 def _cycles(plan: Plan, filters: int, pixels: int) -> float:
-    """Roughly, from the instructions of a thread. A multiprocessor issues those of a group in two cycles."""
+    """Fitted to an H100, where a multiprocessor holds two groups and takes two cycles for an instruction of each."""
     tile, parts = plan.tile, -(-plan.stages // plan.part_stages)
     cells = tile.filter_cells * tile.pixel_cells
-    fetching = tile.pixels / GROUP_SIZE * (3 + 6 / plan.run)
-    per_term = max(cells + fetching + 4, 3 * (tile.filter_cells + tile.pixel_cells))  # or the shared memory's time
-    per_group = 2 * (plan.part_stages * tile.depth * per_term + 300 + 8 * cells)
-    # A group that has a multiprocessor to itself cannot hide its waits.
-    rounds = max(1.3, -(-parts * tile.covering(filters, pixels) // _MULTIPROCESSORS))
-    return rounds * per_group + (parts > 1) * (4000 + parts * filters * pixels / 200)
+    per_group = 2 * (plan.part_stages * (tile.depth * (cells + 20) + 110) + 300 + 8 * cells)
+    groups = -(-parts * tile.covering(filters, pixels) // _MULTIPROCESSORS)
+    # One that is left alone cannot hide its waits.
+    turns = 1.3 if groups == 1 else groups + 0.6 * (groups % 2)
+    return turns * per_group + (parts > 1) * (4000 + parts * filters * pixels / 200)
 
 
 def _by_strips(launcher: Launcher, call: Call, window: Window) -> None:
