@@ -43,4 +43,6 @@ $(VENV)/installed: pyproject.toml constraints.txt $(SOURCE_FOLDERS) | $(BIN)/pip
 $(VENV)/tools-installed: pyproject.toml constraints.txt | $(VENV)/installed
 	@echo "Installing the test tools into $(VENV)"
 	$(PIP) --editable ".[dev]" --config-settings editable_mode=strict
+	@# The tests load a small part of PyTorch, so compiling all of it would take longer than they do.
+	$(PIP) --no-compile torch
 	@touch $@

@@ -19,6 +19,7 @@ from smgp.executors.graphs import as_adjacency
 from smgp.executors.host_workspace import HostWorkspace
 from smgp.executors.matmul import multiply
 from smgp.executors.offload import Offload, free_collected
+from smgp.executors.operators import linear_operator
 from smgp.executors.scaling import real_array
 from smgp.executors.workspace import Stats, Workspace
 from smgp.hal import SMGPU_HAL, DeviceError, DeviceFaultError, DeviceTimeoutError
@@ -51,6 +52,10 @@ class Executor:
         with self._workspace("matmul") as space:
             product = multiply(space, np.atleast_2d(left), right if right.ndim == 2 else right[:, None])
         return product.reshape(left.shape[:-1] + right.shape[1:])
+
+    def as_linear_operator(self, matrix: Any) -> Any:
+        """A SciPy LinearOperator for a copy of a dense or sparse matrix, which stays on the device."""
+        return linear_operator(self, matrix)
 
     def eigenpairs(
         self,

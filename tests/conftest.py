@@ -1,6 +1,7 @@
 """Devices under test are named in $SMGP_TEST_DEVICES. One that cannot be opened fails; it is never skipped."""
 
 import os
+import uuid
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,9 @@ from smgp.hal import SMGPU_HAL
 # Where `make test` puts Verilator if the system has none new enough.
 os.environ["PATH"] = f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}"
 
+# Simulators take minutes to build, so they are kept between runs, but not among the user's own.
+os.environ.setdefault("SMGP_CACHE", str(ROOT / ".tools/cache"))
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -25,11 +29,16 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _no_device_settings(monkeypatch):
-    monkeypatch.delenv("SMGP_DEVICE", raising=False)
-    monkeypatch.delenv("SMGP_EMULATE", raising=False)
-    for variable in [name for name in os.environ if name.startswith("SMGP_SIM_")]:
+def _no_device_settings(monkeypatch, decisions_folder):
+    prefixes = "SMGP_DEVICE", "SMGP_EMULATE", "SMGP_SIM_", "SMGP_POLICY", "SMGP_PREFER"
+    for variable in [name for name in os.environ if name.startswith(prefixes)]:
         monkeypatch.delenv(variable)
+    monkeypatch.setenv("SMGP_DECISIONS", str(decisions_folder / f"{uuid.uuid4().hex}.json"))
+
+
+@pytest.fixture(scope="session")
+def decisions_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("decisions")
 
 
 def _take_gpu_paths(back_end):

@@ -26,8 +26,10 @@ LAYERS = {
     "executors": "executors",
     "hw": "src/smgp/hw",
     "files": "src/smgp/files",
+    "executors.dispatch": "executors/dispatch",
     "core": "src/smgp/core",
     "utils": "src/smgp/utils",
+    "workbench": "src/smgp/workbench",
     "cli": "src/smgp/cli",
 }
 
@@ -42,19 +44,22 @@ def run(*command, cwd=None, **environment):
 def test_imports_point_one_way(layer):
     allowed = list(LAYERS)[: list(LAYERS).index(layer) + 1]
     imported = set()
-    for path in (ROOT / LAYERS[layer]).rglob("*.py"):
+    inner = {path for name in LAYERS if name.startswith(f"{layer}.") for path in (ROOT / LAYERS[name]).rglob("*.py")}
+    for path in set((ROOT / LAYERS[layer]).rglob("*.py")) - inner:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 imported |= {f"{prefix}{alias.name}" for alias in node.names}
-    layers = {name.split(".")[1] for name in imported if name.startswith("smgp.")} - {"__version__"}
+    matches = (re.match(r"smgp\.(executors\.dispatch|\w+)", name) for name in imported)
+    layers = {match[1] for match in matches if match} - {"__version__"}
     assert set() < layers <= set(allowed)
 
 
 def test_importing_loads_no_device_library():
     modules = "core.spectral", "core.topology", "core.category", "utils.io", "hw.executor", "cli.app"
+    modules += ("executors.dispatch.decorator",)
     code = f"import sys, {', '.join(f'smgp.{name}' for name in modules)}; print(*sys.modules)"
-    assert not {"amaranth", "cocotb", "cffi", "pyopencl", "cupy", "pyarrow", "matplotlib", "ripser"} & set(
+    assert not {"amaranth", "cocotb", "cffi", "pyopencl", "cupy", "pyarrow", "matplotlib", "ripser", "torch"} & set(
         run(sys.executable, "-c", code).split()
     )
 
@@ -75,6 +80,7 @@ def test_examples(name):
         ("hypervectors", r"gives (\[.*\]); the table has \1"),
         ("topology", "form 4 groups"),
         ("rewriting", "3 rewrites replay: True"),
+        ("dispatch", "agree: True"),
     ],
 )
 def test_the_example_of_each_class(name, example, finding, tmp_path):
@@ -102,7 +108,17 @@ def test_the_golden_model_scripts_fail_on_a_wrong_answer(work, kind, method, mon
 
 
 @pytest.mark.parametrize(
-    "page", ["README", "docs/api", "docs/hal", "docs/hypervectors", "docs/topology", "docs/rewriting", "docs/files"]
+    "page",
+    [
+        "README",
+        "docs/api",
+        "docs/hal",
+        "docs/hypervectors",
+        "docs/topology",
+        "docs/rewriting",
+        "docs/files",
+        "docs/dispatch",
+    ],
 )
 def test_the_python_in_the_docs_runs(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

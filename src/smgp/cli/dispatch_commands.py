@@ -1,5 +1,72 @@
 """The commands that show and manage dispatch."""
 
+from typing import Annotated
+
 import typer
 
+from smgp.cli.options import Json
+
 commands = typer.Typer(rich_markup_mode=None)
+policy = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="See how optimize chooses a device.")
+cache = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List or clear the stored decisions.")
+config = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Show the settings of dispatch.")
+for name, group in (("policy", policy), ("cache", cache), ("config", config)):
+    commands.add_typer(group, name=name)
+
+
+@policy.command()
+def explain(
+    operation: Annotated[str, typer.Argument(help="matmul, spmm, relu, conv2d or conv2d_relu.")],
+    arg_shape: Annotated[list[str], typer.Option(help="Such as 512x512; once for each array.")],
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    function: Annotated[
+        str | None, typer.Option(help="Your own function, as MODULE:NAME. [default: a plain one in NumPy]")
+    ] = None,
+    policy: Annotated[str | None, typer.Option("--policy", "--mode", help="benchmark or order_probe.")] = None,
+    prefer: Annotated[str | None, typer.Option(help="The candidates in order, with commas.")] = None,
+    format: Annotated[str | None, typer.Option(help="Compute in this format. [default: the arrays' own]")] = None,
+    warmup: Annotated[int | None, typer.Option(help="Untimed calls of each candidate.")] = None,
+    iters: Annotated[int | None, typer.Option(help="Timed calls of each candidate.")] = None,
+    stride: Annotated[int, typer.Option(help="Of a convolution.")] = 1,
+    padding: Annotated[int, typer.Option(help="Of a convolution.")] = 0,
+    row_entries: Annotated[int, typer.Option(min=1, help="In each row of spmm's random matrix.")] = 8,
+    stats: Annotated[bool, typer.Option("--stats", help="Also show the spread of the times.")] = False,
+    json: Json = False,
+) -> None:
+    """Decide afresh, and compare with the stored decisions. Nothing is stored."""
+    from smgp.cli.explain import Request, run
+
+    settings = {"policy": policy, "prefer": prefer, "format": format, "warmup": warmup, "iters": iters}
+    run(Request(operation, arg_shape, dtype, function, stride, padding, row_entries, settings), stats).show(json)
+
+
+@cache.command("list")
+def list_decisions(json: Json = False) -> None:
+    """List the stored decisions."""
+    from smgp.cli.decisions import list_report
+
+    list_report().show(json)
+
+
+@cache.command()
+def clear(json: Json = False) -> None:
+    """Forget the stored decisions. Built simulators and kernels stay."""
+    from smgp.cli.decisions import clear_report
+
+    clear_report().show(json)
+
+
+@config.command("list")
+def list_settings(json: Json = False) -> None:
+    """List each setting, its value and where that comes from."""
+    from smgp.cli.decisions import config_report
+
+    config_report().show(json)
+
+
+@commands.command()
+def kpi(json: Json = False) -> None:
+    """Sum up the stored decisions: who was chosen, how fast it ran, and what that gained."""
+    from smgp.cli.decisions import kpi_report
+
+    kpi_report().show(json)

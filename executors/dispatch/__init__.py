@@ -1,0 +1,1 @@
+"""`optimize`: a plain function, run wherever it is fastest."""

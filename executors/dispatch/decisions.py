@@ -1,0 +1,146 @@
+"""What was decided, and the file that keeps it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from smgp.executors.dispatch.calls import Problem
+from smgp.executors.dispatch.settings import store_path
+from smgp.files.results import replacing
+
+STORE_VERSION = 1
+MOST_DECISIONS = 2000  # the oldest go first
+OUT_OF_MEMORY = "out of memory"
+_LOCK_SECONDS = 10
+
+_log = logging.getLogger("smgp")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    status: str  # "ok" if it agrees with the function; else "wrong", "unavailable", OUT_OF_MEMORY or "not tried"
+    note: str = ""
+    times_ms: tuple[float, ...] = ()
+
+    @property
+    def median_ms(self) -> float | None:
+        return statistics.median(self.times_ms) if self.times_ms else None
+
+
+@dataclass(frozen=True)
+class Decision:
+    device: str
+    reason: str
+    candidates: tuple[Candidate, ...] = ()
+    function: str = ""
+    fingerprint: str = ""  # of the function's code and the values that it reads
+    operation: str = ""
+    shape_class: str = ""
+    dtype: str = ""
+    arrays: str = ""
+    policy: str = ""
+    settings: str = ""  # the preference order and the format asked for, and our own version
+    devices: str = ""  # each device and driver that it was chosen among; empty if none could have mattered
+    result_dtype: str = ""
+    flops: int = 0
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.operation, self.shape_class, self.dtype, self.arrays)
+
+    @property
+    def question(self) -> tuple[object, ...]:
+        return self.function, self.fingerprint, self.problem, self.policy, self.settings
+
+    def median_ms(self, name: str) -> float | None:
+        return next((candidate.median_ms for candidate in self.candidates if candidate.name == name), None)
+
+
+class NewerStoreError(ValueError):
+    """The file belongs to a later release, and must be left as it is."""
+
+
+def load() -> list[Decision]:
+    """Oldest first. A file that is missing or damaged holds none; so does a damaged entry."""
+    path = store_path()
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["version"]
+        entries = list(content["decisions"]) if version == STORE_VERSION else []
+    except FileNotFoundError:
+        return []
+    except (ValueError, KeyError, TypeError, RecursionError):
+        _log.warning("%s is damaged; its decisions will be made again", path)
+        return []
+    if isinstance(version, int) and version > STORE_VERSION:
+        raise NewerStoreError(f"{path} has version {version}, from a later release; this one reads {STORE_VERSION}")
+    return [decision for entry in entries if (decision := _parse(entry))]
+
+
+def recall(question: Decision) -> list[Decision]:
+    """The stored answers to the same question, for any devices."""
+    try:
+        return [decision for decision in load() if decision.question == question.question]
+    except (OSError, NewerStoreError):
+        return []  # `remember` says why
+
+
+def remember(decision: Decision) -> None:
+    """A store that cannot be written costs only time, so it is no error."""
+    if any(candidate.status == OUT_OF_MEMORY for candidate in decision.candidates):
+        return  # the next run may have more
+    try:
+        with _locked() as path:
+            outdated = {(decision.question, decision.devices), (decision.question, "")}
+            kept = [old for old in load() if (old.question, old.devices) not in outdated]
+            _write(path, [*kept, decision][-MOST_DECISIONS:])
+    except (OSError, NewerStoreError) as error:
+        _log.warning("The decision for %s is kept in memory only: %s", decision.function, error)
+
+
+def clear() -> int:
+    """Returns how many decisions there were."""
+    if not store_path().exists():
+        return 0
+    with _locked() as path:
+        count = len(load())
+        _write(path, [])
+    return count
+
+
+@contextmanager
+def _locked() -> Iterator[Path]:
+    path = store_path()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
+        yield path
+
+
+def _write(path: Path, decisions: list[Decision]) -> None:
+    entries = [vars(decision) | {"candidates": list(map(vars, decision.candidates))} for decision in decisions]
+    with replacing(path) as stream:
+        stream.write(json.dumps({"version": STORE_VERSION, "decisions": entries}).encode())
+
+
+def _parse(entry: Any) -> Decision | None:
+    try:
+        candidates = tuple(
+            Candidate(str(c["name"]), str(c["status"]), str(c["note"]), tuple(map(float, c["times_ms"])))
+            for c in entry["candidates"]
+        )
+        text = {field.name: entry[field.name] for field in fields(Decision) if field.type == "str"}
+        decision = Decision(**text, candidates=candidates, flops=int(entry["flops"]))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    agreed = [candidate.name for candidate in candidates if candidate.status == "ok"]
+    return decision if all(isinstance(value, str) for value in text.values()) and decision.device in agreed else None

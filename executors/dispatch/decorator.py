@@ -1,0 +1,164 @@
+"""`optimize`, and the path of every call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from smgp.executors.dispatch import decisions, devices, identity, policy, running, settings
+from smgp.executors.dispatch.calls import Call, Problem, Reader
+from smgp.executors.dispatch.decisions import Decision
+from smgp.executors.dispatch.libraries import library_of
+from smgp.executors.dispatch.operations import Operation, operation_named
+from smgp.executors.dispatch.settings import FUNCTION, Settings
+from smgp.hal.formats import Format
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_MOST_REMEMBERED = 4096
+
+_log = logging.getLogger("smgp")
+# Timings would disturb each other. Nobody waits for this, since a function under test may itself be waiting.
+_deciding = threading.Lock()
+
+
+def optimize(
+    operation: str,
+    *,
+    policy: str | None = None,
+    prefer: str | Iterable[str] | None = None,
+    format: str | None = None,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Run a function that computes `operation` on a device that agrees with it, where that is faster."""
+    meaning = operation_named(operation)
+    given = settings.checked(policy=policy, prefer=prefer, format=format)
+    devices.check_names(given.get("prefer", ()))
+    meaning.check_format(given.get("format"))
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise TypeError(f"optimize takes a plain function, not {function!r}")
+        dispatcher = Dispatcher(meaning, function, given)
+        left_to_function = dispatcher.left_to_function
+
+        @functools.wraps(function)
+        def optimized(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            key = _key(args, kwargs)
+            if key in left_to_function:
+                return function(*args, **kwargs)
+            result: Result | None = dispatcher.on_device(key, args, kwargs)
+            return function(*args, **kwargs) if result is None else result
+
+        vars(optimized)["explain"] = dispatcher.explain
+        return optimized
+
+    return decorate
+
+
+def _key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
+    """Tells apart calls that may be decided differently, in about a microsecond."""
+    key: list[Any] = [*kwargs]
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        kind = type(value)
+        if kind is np.ndarray:
+            key += value.shape, value.dtype
+        elif kind is int or (kind is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int):
+            key.append(value)
+        else:
+            library = library_of(kind)
+            key += kind, library and library.traits(value)
+    return tuple(key)
+
+
+class Dispatcher:
+    """The decisions of one function."""
+
+    def __init__(self, operation: Operation, function: Callable[..., Any], given: dict[str, Any]) -> None:
+        self.left_to_function: set[Hashable] = set()
+        self.function, self.given = function, given
+        self._reader = Reader(operation, function)
+        self._fingerprint = ""
+        self._decided: dict[Problem, Decision] = {}
+        # Whether the chosen device agrees with the function, for each state of the values that it reads.
+        self._agrees: dict[tuple[Problem, Hashable], bool] = {}
+
+    def on_device(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any | None:
+        """The result, or None if the function is to be called."""
+        decision, call, is_lasting = self._route(args, kwargs)
+        if call is None:
+            if is_lasting:
+                if len(self.left_to_function) >= _MOST_REMEMBERED:
+                    self.left_to_function.clear()
+                self.left_to_function.add(key)
+            return None
+        format = self.given.get("format") or Format(decision.result_dtype)
+        try:
+            return running.run(decision.device, call, format, decision.result_dtype)
+        except call.library.memory_errors as error:
+            _log.warning("%s runs as written this time: %s", decision.function, error)
+            return None
+
+    def explain(self, *args: Any, **kwargs: Any) -> Decision:
+        """The decision for these arguments, which is made now if it has not been."""
+        return self._route(args, kwargs)[0]
+
+    def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Decision, Call | None, bool]:
+        """The decision, the call if it is for a device, and whether that will be so for all calls like it."""
+        if not devices.are_usable():
+            return Decision(FUNCTION, "this process was forked from one that may have opened a device"), None, True
+        try:
+            call = self._reader.read(args, kwargs)
+        except ValueError as error:
+            return Decision(FUNCTION, str(error)), None, True
+        if any(map(call.library.is_intercepted, call.arrays)):
+            return Decision(FUNCTION, f"{call.library.name} is tracing or casting operations"), None, False
+
+        problem = call.problem
+        decision = self._decided.get(problem)
+        agrees = decision and (decision.device == FUNCTION or self._agrees.get((problem, self._state(call))))
+        if decision is None or agrees is None:
+            if not _deciding.acquire(blocking=False):
+                return Decision(FUNCTION, "another decision is being made"), None, False
+            try:
+                decision, agrees = self._settle(call)
+            finally:
+                _deciding.release()
+        if not agrees:
+            return Decision(FUNCTION, f"the function has changed, and {decision.device} differs from it"), None, False
+        return decision, None if decision.device == FUNCTION else call, True
+
+    def _settle(self, call: Call) -> tuple[Decision, bool]:
+        problem, chosen = call.problem, settings.resolve(self.given)
+        if decision := self._decided.get(problem):
+            agrees = decision.device == FUNCTION or policy.still_holds(decision, self.function, call, chosen)
+        else:
+            decision, agrees = self._recall_or_decide(call, chosen), True
+        if len(self._agrees) >= _MOST_REMEMBERED:
+            self._agrees.clear()
+        self._agrees[problem, self._state(call)] = agrees  # read now, since the function may count its calls
+        self._decided[problem] = decision
+        return decision, agrees
+
+    def _recall_or_decide(self, call: Call, chosen: Settings) -> Decision:
+        devices.check_names(chosen.prefer)
+        self._fingerprint = self._fingerprint or identity.digest(self._state(call))
+        asked = policy.question(identity.name_of(self.function), self._fingerprint, call, chosen)
+        for stored in reversed(decisions.recall(asked)):
+            # The store saves the timing. Agreement is never taken from it.
+            if (not stored.devices or stored.devices == policy.hardware(chosen)) and (
+                stored.device == FUNCTION or policy.still_holds(stored, self.function, call, chosen)
+            ):
+                return stored
+        decision = policy.decide(asked, self.function, call, chosen)
+        decisions.remember(decision)
+        return decision
+
+    def _state(self, call: Call) -> tuple[Hashable, ...]:
+        return identity.state_of(self.function, *call.args[: self._reader.owners])

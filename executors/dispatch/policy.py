@@ -1,0 +1,157 @@
+"""Choosing among the devices and the function."""
+
+from __future__ import annotations
+
+import logging
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from smgp import __version__
+from smgp.executors.dispatch import devices
+from smgp.executors.dispatch.calls import Call
+from smgp.executors.dispatch.decisions import OUT_OF_MEMORY, Candidate, Decision
+from smgp.executors.dispatch.settings import FUNCTION, Settings
+from smgp.executors.dispatch.trial import Trial, UnfitError, require_room
+from smgp.hal.device import DeviceInfo
+from smgp.hal.errors import DeviceMemoryError
+from smgp.hal.formats import Format
+
+# No device takes a call and gives back its result in less time, so none is opened for a function this quick.
+FLOOR_MS = 0.1
+_MAY_BE_COLD_MS = 50  # a first call this long may still belong to such a function
+_LONG_MS = 1000  # a function that takes this long gains nothing from warming up
+_CLOSE = 1.5  # candidates within this factor of the fastest are timed again
+
+_log = logging.getLogger("smgp")
+
+
+def question(function: str, fingerprint: str, call: Call, settings: Settings) -> Decision:
+    """What a decision is stored under, with the answer still to come."""
+    asked = f"prefer {','.join(settings.prefer) or 'any'}; format {settings.format or 'own'}; smgpu {__version__}"
+    facts: dict[str, Any] = call.problem._asdict() | {"policy": settings.policy, "settings": asked}
+    flops = call.operation.flops(call.arrays, call.result_shape)
+    return Decision(FUNCTION, "", (Candidate(FUNCTION, "ok"),), function, fingerprint, **facts, flops=flops)
+
+
+def hardware(settings: Settings) -> str:
+    found = [(name, info) for name, info in devices.lineup(settings.prefer).items() if isinstance(info, DeviceInfo)]
+    return "; ".join(f"{name}: {info.description}, driver {info.driver or 'none'}" for name, info in found) or "none"
+
+
+def decide(
+    asked: Decision, function: Callable[..., Any], call: Call, settings: Settings, floor_ms: float = FLOOR_MS
+) -> Decision:
+    try:
+        require_room(sum(call.counts))
+    except ValueError as error:
+        return replace(asked, reason=str(error))
+    try:
+        return _decide(asked, function, call, settings, floor_ms)
+    except call.library.memory_errors as error:
+        candidates = *asked.candidates, Candidate("any device", OUT_OF_MEMORY, str(error))
+        return replace(asked, reason="the test data does not fit in memory", candidates=candidates)
+    except UnfitError as error:
+        return replace(asked, reason=f"no device can stand in for the function: {error}")
+
+
+def still_holds(decision: Decision, function: Callable[..., Any], call: Call, settings: Settings) -> bool:
+    """A quick check of a device that was chosen before."""
+    try:
+        trial = Trial(function, call, settings.format, small=True)
+    except UnfitError:
+        return False
+    return trial.dtype == decision.result_dtype and trial.difference(decision.device) is None
+
+
+def _decide(asked: Decision, function: Callable[..., Any], call: Call, settings: Settings, floor_ms: float) -> Decision:
+    by_time = settings.policy == "benchmark"
+    if settings.prefer[:1] == (FUNCTION,) and not (by_time and settings.prefer[1:]):
+        return replace(asked, reason="the function is preferred")
+    # The small trial comes first: it pays for the function's imports, and shows if it changes its arguments.
+    small = Trial(function, call, settings.format, small=True)
+    full = Trial(function, call, settings.format)
+    quickest = full.first_ms
+    for _ in range(2):
+        if by_time and floor_ms <= quickest < _MAY_BE_COLD_MS:
+            quickest = min(quickest, full.milliseconds(FUNCTION))
+    if by_time and quickest < floor_ms:
+        reason = f"the function takes under {floor_ms} ms, which no device can beat"
+        return replace(asked, reason=reason, candidates=(Candidate(FUNCTION, "ok", "", (quickest,)),))
+
+    candidates: dict[str, Candidate] = {}
+    for name, info in devices.lineup(settings.prefer).items():
+        if not by_time and any(candidate.status == "ok" for candidate in candidates.values()):
+            candidates[name] = Candidate(name, "not tried", "an earlier candidate agrees")
+        else:
+            candidates[name] = _examine(name, info, call, small, full)
+        if candidates[name].status == "wrong":
+            _log.warning("%s is not used for %s: %s", name, asked.function, candidates[name].note)
+    agreeing = [name for name, candidate in candidates.items() if candidate.status == "ok"]
+    times = _race(agreeing, full, quickest, settings) if by_time else {agreeing[0]: [full.milliseconds(agreeing[0])]}
+    ranked = sorted(times, key=lambda name: statistics.median(times[name]))
+    if not by_time:
+        reason = "it is the first in order that agrees with the function"
+    elif ranked[1:]:
+        ratio = statistics.median(times[ranked[1]]) / statistics.median(times[ranked[0]])
+        reason = f"it is the fastest: {ranked[1]} takes {ratio:.2f} times as long"
+    if agreeing == [FUNCTION] and (by_time or next(iter(candidates)) != FUNCTION):
+        reason = "no device is available and agrees with the function"
+    timed = tuple(replace(candidate, times_ms=tuple(times.get(name, ()))) for name, candidate in candidates.items())
+    found: dict[str, Any] = {"device": ranked[0], "reason": reason, "candidates": timed, "result_dtype": full.dtype}
+    return replace(asked, **found, devices=hardware(settings))
+
+
+def _examine(name: str, info: DeviceInfo | str | None, call: Call, small: Trial, full: Trial) -> Candidate:
+    if info is None:
+        return Candidate(name, "ok")
+    if obstacle := info if isinstance(info, str) else _obstacle(info, call, full.format):
+        return Candidate(name, "unavailable", obstacle)
+    try:
+        difference = small.difference(name) or full.difference(name)
+    except DeviceMemoryError as error:
+        return Candidate(name, OUT_OF_MEMORY, str(error))
+    return Candidate(name, "wrong", difference) if difference else Candidate(name, "ok")
+
+
+def _obstacle(info: DeviceInfo, call: Call, format: Format) -> str | None:
+    if call.gpu and (call.gpu != info.name or format.is_fixed):
+        return f"the arrays would have to leave {call.gpu}"
+    if call.operation.op not in info.ops:
+        return f"it has no {call.operation.op.label} instruction"
+    if not info.supports(call.operation.op, format):
+        return f"it computes in {', '.join(info.formats)}, and {format} is needed"
+    return None
+
+
+def _race(names: list[str], trial: Trial, function_ms: float, settings: Settings) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in names}
+    best = math.inf
+
+    def time_runs(name: str) -> None:
+        # The check was the first warm-up of each.
+        for _ in range(settings.warmup - 1):
+            trial.milliseconds(name)
+        for _ in range(settings.iters):
+            times[name].append(trial.milliseconds(name))
+            rival = best if name == FUNCTION else min(best, function_ms)
+            # One run can be slow by chance, unless it is long.
+            if min(times[name]) > settings.early_exit * rival and (times[name][1:] or times[name][0] > _LONG_MS):
+                break
+
+    for name in sorted(names, key=FUNCTION.__eq__):
+        if (
+            name == FUNCTION
+            and function_ms > _LONG_MS
+            and not best / settings.early_exit < function_ms < best * settings.early_exit
+        ):
+            times[name].append(function_ms)
+        else:
+            time_runs(name)
+        best = min(best, statistics.median(times[name]))
+    close = [name for name in names if statistics.median(times[name]) < _CLOSE * best < _CLOSE * _LONG_MS]
+    for name in close if close[1:] else ():
+        time_runs(name)
+    return times

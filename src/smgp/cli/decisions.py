@@ -1,0 +1,90 @@
+"""`smgp cache`, `smgp config` and `smgp kpi`."""
+
+from __future__ import annotations
+
+import os
+import statistics
+from collections import Counter
+from typing import Any
+
+from smgp.cli.output import Report, table
+from smgp.executors.dispatch import decisions, devices, settings
+from smgp.executors.dispatch.decisions import Candidate, Decision
+from smgp.executors.dispatch.settings import FUNCTION
+
+
+def facts_of(decision: Decision) -> dict[str, Any]:
+    return vars(decision) | {"candidates": [_candidate_facts(candidate) for candidate in decision.candidates]}
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def list_report() -> Report:
+    stored, path = decisions.load(), settings.store_path()
+    rows = [(d.function, *d.problem, d.policy, d.device, d.reason) for d in stored]
+    header = "function", "operation", "shape class", "dtype", "arrays", "policy", "choice", "reason"
+    return Report(
+        {"path": str(path), "version": decisions.STORE_VERSION, "decisions": list(map(facts_of, stored))},
+        [*(table([header, *rows]) if rows else []), f"{_counted(len(stored))} in {path}"],
+    )
+
+
+def clear_report() -> Report:
+    count, path = decisions.clear(), settings.store_path()
+    return Report({"path": str(path), "removed": count}, [f"Removed {_counted(count)} from {path}"])
+
+
+def config_report() -> Report:
+    chosen = settings.resolve({})
+    devices.check_names(chosen.prefer)
+    entries = [
+        {"name": name, "value": getattr(chosen, name), "variable": variables[0]}
+        | {"source": settings.variable_in_force(name) or "default"}
+        for name, variables in settings.VARIABLES.items()
+    ]
+    source = next((variable for variable in ("SMGP_DECISIONS", "SMGP_CACHE") if os.environ.get(variable)), "default")
+    entries.append(
+        {"name": "store", "value": str(settings.store_path()), "variable": "SMGP_DECISIONS", "source": source}
+    )
+    rows = [(entry["name"], _text(entry["value"]), entry["variable"], entry["source"]) for entry in entries]
+    return Report({"settings": entries}, table([("setting", "value", "variable", "set by"), *rows]))
+
+
+def kpi_report() -> Report:
+    stored = decisions.load()
+    selections = Counter(decision.device for decision in stored)
+    rejections = Counter(c.name for decision in stored for c in decision.candidates if c.status == "wrong")
+    results: list[dict[str, Any]] = []
+    for decision in stored:
+        if chosen_ms := decision.median_ms(decision.device):
+            function_ms = decision.median_ms(FUNCTION)
+            speed = {"gflops": decision.flops / chosen_ms / 1e6, "speedup": function_ms and function_ms / chosen_ms}
+            subject = {"function": decision.function, **decision.problem._asdict(), "device": decision.device}
+            results.append(subject | {"median_ms": chosen_ms} | speed)
+    header = "function", "operation", "shape class", "dtype", "arrays", "choice", "ms", "GFLOP/s", "speed-up"
+    rows = [[value if isinstance(value, str) else number(value) for value in result.values()] for result in results]
+    return Report(
+        {"decisions": len(stored), "selections": selections, "rejections": rejections, "results": results},
+        [
+            *(table([header, *rows]) if rows else []),
+            _counted(len(stored)) + "".join(f"; {count} for {name}" for name, count in selections.most_common()),
+            *(f"{name} differed from the function in {_counted(count)}" for name, count in rejections.items()),
+        ],
+    )
+
+
+def _candidate_facts(candidate: Candidate) -> dict[str, Any]:
+    times = candidate.times_ms
+    spread = {"mean_ms": statistics.fmean, "min_ms": min, "max_ms": max, "std_ms": statistics.pstdev}
+    summary = {name: function(times) if times else None for name, function in spread.items()}  # type: ignore[operator]
+    return vars(candidate) | {"median_ms": candidate.median_ms} | summary
+
+
+def _counted(count: int) -> str:
+    return f"{count} decision{'s' * (count != 1)}"
+
+
+def _text(value: object) -> str:
+    return (",".join(value) or "any card, GPU or OpenCL CPU") if isinstance(value, tuple) else str(value)

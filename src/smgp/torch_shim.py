@@ -1,0 +1,92 @@
+"""`matmul` and `relu` for PyTorch tensors, dispatched as by `optimize`, with gradients of any order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from smgp import optimize
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError("smgp.torch_shim needs PyTorch; install smgpu's torch extra") from error
+
+__all__ = ["matmul", "relu"]
+
+
+def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """`torch.matmul`. Products of two float32 or float64 matrices are dispatched."""
+    is_ours = _is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 2
+    return _Matmul.apply(a, b) if is_ours else torch.matmul(a, b)
+
+
+def relu(x: torch.Tensor) -> torch.Tensor:
+    """`torch.relu`. float32 and float64 tensors are dispatched."""
+    return _Relu.apply(x) if _is_plain(x) else torch.relu(x)
+
+
+def _is_plain(x: Any) -> bool:
+    return (
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and x.dtype in (torch.float32, torch.float64)
+        and x.layout == torch.strided
+        and x.device.type in ("cpu", "cuda")
+        and not (x.is_nested or torch.is_autocast_enabled(x.device.type))
+        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    )
+
+
+def _values(x: torch.Tensor) -> torch.Tensor:
+    return x.detach() if x.requires_grad else x  # batched gradients cannot be detached
+
+
+@optimize("matmul")
+def _product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return torch.matmul(a, b)
+
+
+@optimize("relu")
+def _rectified(x: torch.Tensor) -> torch.Tensor:
+    return torch.relu(x)
+
+
+class _Matmul(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return _product(_values(a), _values(b))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (a, b), (for_a, for_b) = ctx.saved_tensors, ctx.needs_input_grad
+        return matmul(gradient, b.mT) if for_a else None, matmul(a.mT, gradient) if for_b else None
+
+    @staticmethod
+    def jvp(ctx: Any, a_tangent: torch.Tensor, b_tangent: torch.Tensor) -> torch.Tensor:
+        a, b = ctx.saved_tensors
+        return matmul(a_tangent, b) + matmul(a, b_tangent)
+
+
+class _Relu(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: torch.Tensor) -> torch.Tensor:
+        return _rectified(_values(x))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        ctx.save_for_backward(output)
+        ctx.save_for_forward(output)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
+        return torch.where(ctx.saved_tensors[0] <= 0, 0, gradient)
+
+    jvp = backward
