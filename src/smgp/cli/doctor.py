@@ -43,9 +43,7 @@ def doctor_report(device_name: str | None, format_name: str | None) -> Report:
     return Report(
         {"devices": devices, "unavailable": missing, "tools": [tool._asdict() for tool in tools]},
         [
-            *table(
-                [("device", "format", "matmul GFLOP/s", "multiply-add", "GB/s", "knee", "description"), *device_rows]
-            ),
+            *table([("device", "format", "GFLOP/s", "multiply-adds", "GB/s", "knee", "description"), *device_rows]),
             *(f"Could not measure {device['name']}: {device['error']}" for device in devices if "error" in device),
             *(f"No {name}: {reason}" for name, reason in missing.items()),
             "",

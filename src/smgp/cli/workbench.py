@@ -67,7 +67,7 @@ def run(request: Request, plot: Path | None, as_json: bool) -> int:
 def _timing_facts(timing: Timing) -> dict[str, Any]:
     return {
         "valid": True,
-        "format": timing.format,
+        "format": timing.format.value,
         "sizes": timing.sizes,
         **({"grid": timing.shape.grid, "block": timing.shape.block} if timing.shape else {}),
         "runs": len(timing.times_ms),
@@ -88,10 +88,9 @@ def _timing_rows(timing: Timing) -> list[tuple[str, str]]:
     data = f"{figure(timing.bytes / 1e6)} MB must move"
     if timing.cache_bytes:
         data += f", which {'fit in' if timing.fits_in_cache else 'exceed'} the {timing.cache_bytes / 1e6:,.0f} MB cache"
-    launch = [" of ".join(" x ".join(map(str, axes)) for axes in timing.shape[:2])] if timing.shape else []
     return [
         ("Sizes", ", ".join(f"{name} = {value}" for name, value in timing.sizes.items())),
-        *(("Launch", f"{text} threads") for text in launch),
+        *([("Launch", str(timing.shape))] if timing.shape else []),
         ("Data", data),
         ("Time", f"{times}, {origin}"),
         ("Rate", f"{figure(timing.gflops)} GFLOP/s, {figure(timing.gbps)} GB/s"),
@@ -115,11 +114,11 @@ def _roofline_rows(roofline: Roofline) -> list[tuple[str, str]]:
     ceiling = f"{figure(roofline.ceiling_gflops)} GFLOP/s"
     if roofline.ceiling_gflops < peaks.arithmetic_gflops:
         ceiling = f"{figure(peaks.gbps)} GB/s"
-    rates = f"{figure(peaks.gflops)} GFLOP/s in a matmul, {figure(peaks.arithmetic_gflops)} in bare multiply-adds"
-    if roofline.timing.counters:
-        rates = f"projected from lanes and port: {figure(peaks.gflops)} GFLOP/s"
+    rates = f"{figure(peaks.gbps)} GB/s, {figure(peaks.gflops)} GFLOP/s"
+    if peaks.gflops < peaks.arithmetic_gflops:
+        rates += f" in a matmul, {figure(peaks.arithmetic_gflops)} in bare multiply-adds"
     return [
-        ("Peaks", f"{rates}; {figure(peaks.gbps)} GB/s"),
+        ("Peaks", rates + (", projected from lanes and port" if roofline.timing.counters else ", measured")),
         (
             "Intensity",
             f"{figure(roofline.intensity)} FLOP/byte, and the knee is at {figure(peaks.knee)}: {regime}-bound",

@@ -30,12 +30,16 @@ def advise(roofline: Roofline) -> list[str]:
     return [*_about_the_measurement(roofline), *_about_the_launch(timing), _about_the_bound(roofline)]
 
 
+def _is_brief(timing: Timing) -> bool:
+    return timing.percentile(50) < _FEW_LAUNCHES * timing.launch_ms
+
+
 def _about_the_measurement(roofline: Roofline) -> Iterator[str]:
     timing = roofline.timing
-    if timing.percentile(50) < _FEW_LAUNCHES * timing.launch_ms:
+    if _is_brief(timing):
         yield (
-            f"An empty kernel takes {timing.launch_ms * 1e3:.1f} of these {timing.percentile(50) * 1e3:.1f} "
-            "microseconds: give each launch more work, or fuse it with its neighbours."
+            f"It takes {timing.percentile(50) * 1e3:.1f} microseconds, and an empty kernel "
+            f"{timing.launch_ms * 1e3:.1f}: give each launch more work, or fuse it with its neighbours."
         )
     if timing.fits_in_cache and roofline.is_memory_bound:
         yield (
@@ -63,12 +67,14 @@ def _about_the_bound(roofline: Roofline) -> str:
         rate = f"It moves {timing.gbps:,.1f} of {peaks.gbps:,.1f} GB/s"
         if roofline.share >= _NEAR_THE_ROOF:
             return f"{rate}, so only fewer bytes can help much: fuse it with the next step, or store a narrower format."
-        if timing.operator == "spmm":
-            return f"{rate}. Each entry fetches a row of x: order the matrix so that nearby rows share their columns."
     else:
-        rate = f"It does {timing.gflops:,.1f} GFLOP/s, and a large matmul {peaks.gflops:,.1f}"
+        rate = f"It does {timing.gflops:,.1f} of {peaks.gflops:,.1f} GFLOP/s"
         if timing.gflops >= _NEAR_THE_ROOF * peaks.gflops:
             return f"{rate}, so little is left but fewer operations or a narrower format."
+    if timing.operator == "spmm":
+        return f"{rate}. Each entry fetches a row of x: order the matrix so that nearby rows share their columns."
+    if timing.fits_in_cache and roofline.is_memory_bound and _is_brief(timing):
+        return f"{rate}, which at this size says little about the kernel."
     if timing.shape is None:
         return f"{rate}. To try for more at this shape, start a kernel of your own with `smgp init {timing.operator}`."
     if roofline.is_memory_bound and roofline.intensity < 1:
@@ -86,14 +92,19 @@ def _about_the_bound(roofline: Roofline) -> str:
 
 
 def _on_the_card(roofline: Roofline) -> Iterator[str]:
-    timing, spent = roofline.timing, roofline.timing.counters
+    (timing, peaks), spent = roofline, roofline.timing.counters
     assert spent is not None
-    if (traffic := (spent.hbm_reads + spent.hbm_writes) * WORD_BYTES / timing.bytes) > _WASTEFUL:
-        yield f"The port moved {traffic:.1f} times the bytes that must move, by fetching again or in part lines."
-    idle = f"The lanes waited in {spent.stalls / spent.cycles:.0%} of the {spent.cycles:,} cycles"
-    if roofline.share >= _NEAR_THE_ROOF:
-        yield f"{idle}, so only {'a wider port' if roofline.is_memory_bound else 'more lanes'} can help much."
-    elif roofline.is_memory_bound:
-        yield f"{idle}. Each instruction takes its arrays through the port, so join steps, as the sparse step does."
+    words, direction = max((spent.hbm_reads, "reads"), (spent.hbm_writes, "writes"))
+    port_share = words * WORD_BYTES / timing.percentile(50) / 1e6 / (peaks.gbps / 2)
+    traffic = (spent.hbm_reads + spent.hbm_writes) * WORD_BYTES / timing.bytes
+    if (useful := timing.gflops / peaks.gflops) >= _NEAR_THE_ROOF:
+        yield f"The lanes do useful work in {useful:.0%} of the cycles, so only more lanes can help much."
+    elif port_share >= _NEAR_THE_ROOF:
+        yield f"The port {direction} in {port_share:.0%} of the cycles, so only a wider one or less traffic can help."
     else:
-        yield f"{idle}. Long rows that are a multiple of {timing.device.lanes} elements keep them busiest."
+        yield (
+            f"The lanes start nothing in {spent.stalls / spent.cycles:.0%} of the cycles. Large arrays, with rows that "
+            f"are a multiple of {timing.device.lanes} elements, keep them busiest."
+        )
+    if useful < _NEAR_THE_ROOF and traffic > _WASTEFUL:
+        yield f"The port moved {traffic:.1f} times the bytes that must move, by fetching again or in part lines."

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,11 +20,10 @@ from smgp.workbench.clocks import Clock, CycleClock, Work, clock_for
 from smgp.workbench.description import FILE_NAME, OPERATORS, Description, template
 from smgp.workbench.errors import KernelError
 from smgp.workbench.formulas import evaluate
-from smgp.workbench.kernels import UserKernel
+from smgp.workbench.kernels import UserKernel, open_device_for
 from smgp.workbench.problem import Problem, pose
 from smgp.workbench.request import Request
-from smgp.workbench.roofline import Roofline, Shape, Timing
-from smgp.workbench.source import LANGUAGES, Source
+from smgp.workbench.roofline import Roofline, Timing
 from smgp.workbench.validation import Buffers
 
 # Is told each stage as it begins, with any news of `device` and `operator`, which a failure's report needs too.
@@ -48,7 +45,8 @@ def is_built_in(target: str) -> bool:
 
 
 def run_built_in(request: Request, progress: Progress) -> Timing | Roofline:
-    for option, given in zip(("op", "kernel", "grid", "block"), request[4:8], strict=True):
+    options = {"op": request.operator, "kernel": request.kernel, "grid": request.grid, "block": request.block}
+    for option, given in options.items():
         if given:
             raise ValueError(f"--{option} is for kernel files, and {request.target} is a built-in operation")
     description, op = template(request.target), instructions.OPS[request.target]
@@ -72,9 +70,10 @@ def run_built_in(request: Request, progress: Progress) -> Timing | Roofline:
         progress(f"Validating on {info.name}" + f", in at least {cycles:,} cycles" * bool(cycles))
         clock.time(work)
         buffers.check()
-        timing = _time(clock, work, problem, description, values, format, request, progress)
+        progress(f"Timing on {info.name}")
+        timing = _time(clock, work, problem, format, request.runs)
         buffers.free()
-        return _place(timing, clock, format, progress) if request.with_roofline else timing
+        return _place(timing, clock, progress) if request.with_roofline else timing
 
 
 def run_kernel(request: Request, progress: Progress) -> Timing | Roofline:
@@ -83,7 +82,7 @@ def run_kernel(request: Request, progress: Progress) -> Timing | Roofline:
     description, format = kernel.description, numeric_format(request.format or Format.FLOAT32)
     if format.is_fixed:
         raise ValueError(f"{format} is for built-in operations; a kernel's `number` is float32 or float64")
-    device = _open_for(kernel.source, request.device)
+    device = open_device_for(kernel.source, request.device)
     if format not in device.info.formats:
         raise ValueError(f"{device.info.name} has no {format}")
     progress("Compiling", device=device.info.name, operator=description.operator)
@@ -98,58 +97,39 @@ def run_kernel(request: Request, progress: Progress) -> Timing | Roofline:
     progress("Making the data")
     problem = pose(description, values, kernel.types, {}, device.info, request.seed)
     clock, buffers = clock_for(device), Buffers(device, problem)
-    progress(f"Validating on {device.info.name}")
-    patience, device.timeout = device.timeout, request.timeout
-    try:
-        launches: list[Work] = []
+    launches: list[Work] = []
+    with _blaming(kernel, clock, request.timeout):
+        progress(f"Validating on {device.info.name}")
         clock.time(lambda: launches.append(kernel.launch(device, buffers.handles)))
-        device.timeout = patience
         buffers.check()
-        device.timeout = request.timeout
-        shape = Shape(
-            kernel.grid, kernel.block, bool(re.search(r"SHARED|__shared__|\b(__)?local\b", kernel.source.code))
-        )
-        timing = _time(clock, launches[0], problem, description, values, format, request, progress, shape)
+        progress(f"Timing on {device.info.name}")
+        timing = replace(_time(clock, launches[0], problem, format, request.runs), shape=kernel.shape)
+    buffers.free()
+    return _place(timing, clock, progress) if request.with_roofline else timing
+
+
+@contextmanager
+def _blaming(kernel: UserKernel, clock: Clock, seconds: float) -> Iterator[None]:
+    """Whatever goes wrong while the kernel runs is its failure."""
+    usual, clock.timeout = clock.timeout, seconds
+    try:
+        yield
     except DeviceTimeoutError as error:
         raise KernelError(
-            f"the kernel did not finish in {request.timeout:g} s: look for an endless loop or a barrier that some "
-            "threads miss, or raise --timeout"
+            f"the kernel did not finish in {seconds:g} s: look for an endless loop or a barrier that some threads "
+            "miss, or raise --timeout"
         ) from error
     except DeviceMemoryError:
         raise
     except (KernelError, DeviceError) as error:
         raise KernelError(f"{error}. {kernel.launch_note()}") from error
-    device.timeout = patience
-    buffers.free()
-    return _place(timing, clock, format, progress) if request.with_roofline else timing
+    clock.timeout = usual
 
 
 def numeric_format(name: str) -> Format:
     if name.lower() not in NUMERIC:
         raise ValueError(f"--format is {name}, not one of {', '.join(NUMERIC)}")
     return Format(name)
-
-
-def _open_for(source: Source, name: str | None) -> GpuDevice:
-    """With no device named, the best one that compiles this language."""
-    name = name or os.environ.get("SMGP_DEVICE") or "auto"
-    wanted = LANGUAGES.get(source.language or "", "in the portable dialect")
-    back_ends = {"cuda": ["cuda", "hip"], "opencl": ["opencl"], None: ["cuda", "hip", "opencl"]}[source.language]
-    if name.strip().lower() == "auto":
-        present, missing = survey()
-        names = [back_end for back_end in back_ends if any(info.name == back_end for info in present)]
-        if not names:
-            reasons = "; ".join(f"{back_end}: {missing[back_end]}" for back_end in back_ends if back_end in missing)
-            raise ValueError(f"{source.path} is {wanted}, and no device here compiles that ({reasons})")
-        name = names[0]
-    if name.strip().lower().partition(":")[0] not in back_ends:
-        raise ValueError(
-            f"{source.path} is {wanted}, which {name} does not compile; use --device {' or '.join(back_ends)}, with :N "
-            "for device number N"
-        )
-    device = open_device(name)
-    assert isinstance(device, GpuDevice)
-    return device
 
 
 def _check_patience(device: Device, description: Description, values: Mapping[str, float]) -> int:
@@ -165,40 +145,32 @@ def _check_patience(device: Device, description: Description, values: Mapping[st
     return cycles
 
 
-def _time(
-    clock: Clock,
-    work: Work,
-    problem: Problem,
-    description: Description,
-    values: Mapping[str, Any],
-    format: Format,
-    request: Request,
-    progress: Progress,
-    shape: Shape | None = None,
-) -> Timing:
-    progress(f"Timing on {clock.device.info.name}")
+def _time(clock: Clock, work: Work, problem: Problem, format: Format, runs: int | None) -> Timing:
     fits = min(problem.footprint, problem.bytes) <= clock.cache_bytes
     return Timing(
         clock.device.info,
-        description.operator,
-        format.value,
-        {name: values[name] for name in description.sizes},
-        clock.sample(work, not fits, request.runs),
+        problem.operator,
+        format,
+        problem.sizes,
+        clock.sample(work, not fits, runs),
         problem.flops,
         problem.bytes,
         fits,
         clock.cache_bytes,
         clock.launch_ms(),
-        shape,
-        clock.spent if isinstance(clock, CycleClock) else None,
+        counters=clock.spent if isinstance(clock, CycleClock) else None,
     )
 
 
-def _place(timing: Timing, clock: Clock, format: Format, progress: Progress) -> Roofline:
+def _place(timing: Timing, clock: Clock, progress: Progress) -> Roofline:
     progress("Measuring the device's peaks")
-    roofline = Roofline(timing, peaks.measure(clock, format))
+    found = peaks.measure(clock, timing.format)
+    if timing.device.kind == "gpu" and timing.shape is None and timing.operator == "matmul":
+        # The peak is the best rate of this very instruction, and this shape may suit it better than the probe's.
+        best = timing.flops / min(timing.times_ms) / 1e6
+        found = found.at_least(peaks.Peaks(best, best, 0))
     # Peaks that the work itself has passed were probably measured while the machine was busy.
     for _ in range(_MORE_TRIES):
-        if roofline.is_impossible:
-            roofline = Roofline(timing, roofline.peaks.at_least(peaks.measure(clock, format)))
-    return roofline
+        if Roofline(timing, found).is_impossible:
+            found = found.at_least(peaks.measure(clock, timing.format))
+    return Roofline(timing, found)

@@ -32,6 +32,7 @@ class Clock(ABC):
 
     def __init__(self, device: Device) -> None:
         self.device = device
+        self.timeout = device.timeout  # seconds, for one run of a kernel
 
     def time(self, work: Work, cold: bool = False) -> float:
         """Run it once; in milliseconds. With `cold`, none of its data start in the cache."""
@@ -112,7 +113,7 @@ class EventClock(Clock):
         return runtime.milliseconds_between(start, end)
 
     def launch_ms(self) -> float:
-        return float(np.median([self.time(self._nothing) for _ in range(_FEWEST_RUNS)]))
+        return min(self.time(self._nothing) for _ in range(2 * _FEWEST_RUNS))
 
     def _sweep_cache(self) -> None:
         """By writing, so that the work pays to evict as many dirty lines as it leaves behind."""
@@ -129,8 +130,8 @@ class EventClock(Clock):
         runtime, start = self.device.runtime, time.monotonic()
         finished = runtime.event()
         while not finished():
-            if (waited := time.monotonic() - start) > self.device.timeout:
-                raise DeviceTimeoutError(f"it did not finish in {self.device.timeout:g} s")
+            if (waited := time.monotonic() - start) > self.timeout:
+                raise DeviceTimeoutError(f"it did not finish in {self.timeout:g} s")
             time.sleep(min(max(waited / 4, 3e-4), 0.05))
             if waited > 0.2:
                 runtime.event()  # after a fault CUDA's events never finish, but making one raises it

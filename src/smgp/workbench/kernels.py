@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ from smgp.hal.errors import DeviceError
 from smgp.hal.formats import Format
 from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import Launch
+from smgp.hal.registry import open_device, survey
 from smgp.workbench import formulas, lone
 from smgp.workbench.description import FILE_NAME, MAX_AXES, Description, load
 from smgp.workbench.errors import KernelError
+from smgp.workbench.host_launch import host_launch
 from smgp.workbench.request import Request
-from smgp.workbench.source import Source
+from smgp.workbench.roofline import Shape
+from smgp.workbench.source import LANGUAGES, Source
 
 SUFFIXES = (".cl", ".cu", ".hip")
 _MAX_AXIS = 2**31 - 1
@@ -44,7 +48,7 @@ class UserKernel:
         except DeviceError as error:
             if source.kernels or source.path.name in str(error):
                 raise KernelError(f"{source.path} does not compile:\n{_diagnostics(str(error))}") from error
-        name = source.kernel_named(wanted)
+        name = self._name = source.kernel_named(wanted)
         self._parameters = source.parameters(name, format)
 
         description = self.description
@@ -61,9 +65,12 @@ class UserKernel:
 
     def plan(self, values: Mapping[str, float]) -> None:
         request, description = self._request, self.description
-        self.block = self._axes("block", request.block, description.block, values)
-        grid = lone.usual_grid(description, self.block) if self.is_lone else description.grid
-        self.grid = self._axes("grid", request.grid, grid, values)
+        passed = [self._names[parameter.name] for parameter in self._parameters]
+        own = host_launch(self.source, self._name, passed, values) if self.is_lone and not request.block else None
+        block = self._axes("block", request.block, own[1] if own else description.block, values)
+        self._is_guess = self.is_lone and not (own or request.grid)
+        grid = own[0] if own else lone.usual_grid(description, block) if self.is_lone else description.grid
+        self.shape = Shape(self._axes("grid", request.grid, grid, values), block, self.source.uses_shared_memory)
         self._scalars = {}
         for name, dtype, is_array, _ in self._parameters:
             if not is_array:
@@ -77,20 +84,16 @@ class UserKernel:
             device.memory(handles[self._names[name]]) if is_array else self._scalars[name]
             for name, _, is_array, _ in self._parameters
         ]
-        axes = max(len(self.grid), len(self.block))
-        return self._kernel((*self.grid, 1, 1)[:axes], (*self.block, 1, 1)[:axes], arguments)
-
-    @property
-    def threads(self) -> int:
-        return math.prod(self.grid) * math.prod(self.block)
+        grid, block, _ = self.shape
+        axes = max(len(grid), len(block))
+        return self._kernel((*grid, 1, 1)[:axes], (*block, 1, 1)[:axes], arguments)
 
     def launch_note(self) -> str:
-        shapes = " of ".join(" x ".join(map(str, axes)) for axes in (self.grid, self.block))
-        is_guess = self.is_lone and not self._request.grid
-        return f"It was launched as {shapes} threads" + ", a guess: give --grid and --block" * is_guess
+        note = f"It ran as {self.description.operator}, in {self.shape}"
+        return note + " (a guess: if that is wrong, give --op, --grid and --block)" * self._is_guess
 
     def _axes(
-        self, key: str, given: str | None, default: list[formulas.Formula], values: Mapping[str, float]
+        self, key: str, given: str | None, default: Sequence[formulas.Formula], values: Mapping[str, float]
     ) -> tuple[int, ...]:
         subject = f"--{key}" if given else self.description.where(key)
         # On the command line a size may also be spelled as the kernel spells it.
@@ -99,6 +102,28 @@ class UserKernel:
         if len(axes) > MAX_AXES or max(axes, default=math.inf) > _MAX_AXIS:
             raise ValueError(f"{subject} is {axes}; it can have {MAX_AXES} axes, each of up to {_MAX_AXIS:,}")
         return axes
+
+
+def open_device_for(source: Source, name: str | None) -> GpuDevice:
+    """With no device named, the best one that compiles this language."""
+    name = name or os.environ.get("SMGP_DEVICE") or "auto"
+    wanted = LANGUAGES.get(source.language or "", "in the portable dialect")
+    back_ends = {"cuda": ["cuda", "hip"], "opencl": ["opencl"], None: ["cuda", "hip", "opencl"]}[source.language]
+    if name.strip().lower() == "auto":
+        present, missing = survey()
+        names = [back_end for back_end in back_ends if any(info.name == back_end for info in present)]
+        if not names:
+            reasons = "; ".join(f"{back_end}: {missing[back_end]}" for back_end in back_ends if back_end in missing)
+            raise ValueError(f"{source.path} is {wanted}, and no device here compiles that ({reasons})")
+        name = names[0]
+    if name.strip().lower().partition(":")[0] not in back_ends:
+        raise ValueError(
+            f"{source.path} is {wanted}, which {name} does not compile; use --device {' or '.join(back_ends)}, with :N "
+            "for device number N"
+        )
+    device = open_device(name)
+    assert isinstance(device, GpuDevice)
+    return device
 
 
 def _locate(path: Path, request: Request) -> tuple[Source, Description | None]:

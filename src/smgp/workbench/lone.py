@@ -12,7 +12,7 @@ from smgp.workbench.source import Parameter, Source
 
 _NAMES = {
     "spmm": r"spmm",
-    "conv2d": r"conv",
+    "conv2d": r"conv(?!ert)",
     "matmul": r"mat(rix)?_?mul|gemm",
     "vector_add": r"(vec(tor)?|\bv|\b)_?add",
     "relu": r"relu",

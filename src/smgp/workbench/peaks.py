@@ -25,7 +25,7 @@ _STREAMS = {"read_three": 3, "write_one": 1, "negate": 2, "accumulate": 3, "add"
 _GPU_STREAM_BYTES, _LEAST_STREAM_BYTES = 1 << 30, 64 << 20
 _SHARE_OF_MEMORY = 1 / 8  # for each array
 _LONG_ENOUGH_MS = 5.0
-_SIDES = (128, 256, 512, 1024, 2048, 4096, 8192)
+_FIRST_SIDE, _LAST_SIDE = 512, 8192
 _CHAINS = 12  # enough to hide the latency of two pipes, in AVX2's sixteen registers
 _CPU_VECTOR_BYTES = (32, 64)
 _BUDGET_SECONDS, _FEWEST_ROUNDS = 0.4, 3
@@ -37,7 +37,7 @@ Probe = tuple[Work, float]  # and its operations or bytes
 class Peaks(NamedTuple):
     """A fixed-point multiply-add counts as two operations, as one in floats does."""
 
-    gflops: float  # of a large matmul
+    gflops: float  # on a GPU, of a large matmul; elsewhere the same as the next
     arithmetic_gflops: float  # of bare multiply-adds, or of the matmul if special units make that quicker
     gbps: float
 
@@ -61,8 +61,9 @@ def measure(clock: Clock, format: Format) -> Peaks:
         return _from_counters(device)
     if not isinstance(device, GpuDevice):
         return _of_the_host(clock, format)
-    gflops = _matmul_rate(clock, format)
     arithmetic = _best_rate(clock, _arithmetic_probes(clock, device, format))
+    # No real work keeps a GPU's arithmetic units full. On a CPU it is only our matmul that does not.
+    gflops = arithmetic if device.runtime.on_cpu else _matmul_rate(clock, format)
     return Peaks(gflops, max(gflops, arithmetic), _best_rate(clock, _memory_probes(device)))
 
 
@@ -99,15 +100,15 @@ def _best_rate(clock: Clock, probes: Sequence[Probe]) -> float:
 
 def _matmul_rate(clock: Clock, format: Format) -> float:
     """At the first size that takes long enough to hide its start and its end."""
-    device = clock.device
-    for side in _SIDES:
+    device, side = clock.device, _FIRST_SIDE
+    while True:
         with _random_matrices(device, side, format, 3) as (a, b, out):
             work = partial(device.execute, Batch().add(Op.MATMUL, describe(Op.MATMUL, a=a, b=b, out=out)))
             next_bytes = 4 * out.span * WORD_BYTES
-            is_last = side == _SIDES[-1] or next_bytes > device.info.memory_bytes * _SHARE_OF_MEMORY
+            is_last = side == _LAST_SIDE or next_bytes > device.info.memory_bytes * _SHARE_OF_MEMORY
             if min(clock.time(work) for _ in range(_FEWEST_ROUNDS)) >= _LONG_ENOUGH_MS or is_last:
                 return _best_rate(clock, [(work, 2 * side**3)])
-    raise AssertionError
+        side *= 2
 
 
 @contextmanager

@@ -27,6 +27,8 @@ _HOST_BYTES_PER_ELEMENT = 24
 
 @dataclass(frozen=True)
 class Problem:
+    operator: str
+    sizes: dict[str, float]
     inputs: dict[str, Array]  # as the device stores them
     expected: dict[str, Array]
     types: Mapping[str, np.dtype[Any]]
@@ -80,7 +82,10 @@ def pose(
             inputs[name] = np.array(drawn, types[name], order="C")
             exact[name] = inputs[name].astype(np.float64 if types[name].kind == "f" else types[name])
     expected = reference.outputs({**values, **exact}, {name: shapes[name] for name in description.outputs})
-    return Problem(inputs, expected, types, frac_bits, flops, moved_bytes, sum(size_of.values()), roundings)
+    sizes, footprint = {name: values[name] for name in description.sizes}, sum(size_of.values())
+    return Problem(
+        description.operator, sizes, inputs, expected, types, frac_bits, flops, moved_bytes, footprint, roundings
+    )
 
 
 def _amount(formula: formulas.Formula, values: Mapping[str, float], subject: str) -> float:
@@ -110,7 +115,7 @@ class _Reference:
         self._globals: dict[str, Any] = {"__name__": "reference", "__file__": str(path)}
         text = read_text(path)
         with self._blamed():
-            exec(compile(text, str(path), "exec"), self._globals)
+            exec(compile(text, str(path), "exec", dont_inherit=True), self._globals)
         if not callable(self._globals.get("reference")):
             raise ValueError(f"{path} must define a function named reference")
 
@@ -133,7 +138,7 @@ class _Reference:
         wanted = inspect.signature(function).parameters
         for parameter in wanted.values():
             if parameter.name not in known and parameter.default is parameter.empty:
-                raise ValueError(f"{self.path}: {name}() takes {parameter}, which is none of {', '.join(known)}")
+                raise ValueError(f"{self.path}: {name}() takes {parameter.name}, which is none of {', '.join(known)}")
         with self._blamed():
             return function(**{key: known[key] for key in wanted if key in known})
 

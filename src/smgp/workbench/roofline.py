@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smgp.hal.device import Counters, DeviceInfo
+from smgp.hal.formats import Format
 from smgp.workbench.peaks import Peaks
 
 
@@ -18,12 +19,16 @@ class Shape(NamedTuple):
     block: tuple[int, ...]
     uses_shared_memory: bool
 
+    def __str__(self) -> str:
+        grid, block = (" x ".join(map(str, axes)) for axes in (self.grid, self.block))
+        return f"{grid} groups of {block} threads"
+
 
 @dataclass(frozen=True)
 class Timing:
     device: DeviceInfo
     operator: str
-    format: str
+    format: Format
     sizes: dict[str, float]
     times_ms: list[float]
     flops: float

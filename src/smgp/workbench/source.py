@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +20,11 @@ MAX_SOURCE_BYTES = 4 << 20
 
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
-_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_ATTRIBUTE = rf"\b(?:__launch_bounds__|__attribute__)\s*{_BRACKETS}"
+BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_ATTRIBUTE = rf"\b(?:__launch_bounds__|__attribute__)\s*{BRACKETS}"
 _KERNEL = re.compile(
-    r"\b(?:(?P<portable>KERNEL)|(?:void\s+)?(?P<cuda>__global__)(?:\s+void)?|(?P<opencl>(?:__)?kernel)\s+void)"
-    rf"\s+(?P<name>\w+)\s*(?P<parameters>{_BRACKETS})\s*\{{"
+    r"\b(?:(?P<portable>KERNEL)|(?:static\s+)?(?:void\s+)?(?P<cuda>__global__)(?:\s+void)?|(?P<opencl>(?:__)?kernel)\s+void)"
+    rf"\s+(?P<name>\w+)\s*(?P<parameters>{BRACKETS})\s*\{{"
 )
 _MACRO = re.compile(r"(?:#\s*define\s+(\w+)[ \t]+\(?(\d+)\)?[ \t]*$|^(?:static )?const\w* \w+ (\w+) *= *(\d+);)", re.M)
 _HOST_HEADER = re.compile(
@@ -32,6 +33,7 @@ _HOST_HEADER = re.compile(
     r"|^using namespace std;",
     re.MULTILINE,
 )
+_UNCONDITIONAL_LINE = r"(?m)^(?!\s*#\s*(?:if|el|endif)).+"
 _QUALIFIERS = re.compile(r"\b(?:__)?(?:const|constant|restrict|volatile|global|GLOBAL)(?:__)?\b")
 _TYPES = {
     name: np.dtype(dtype)
@@ -65,6 +67,7 @@ class Source:
         self._declarations = _blank(_ATTRIBUTE, _blank(_DIRECTIVE, self.code))
         self.kernels = {match["name"]: match for match in _KERNEL.finditer(self._declarations)}
         self.macros = {a or b: int(x or y) for a, x, b, y in _MACRO.findall(self.code)}
+        self.uses_shared_memory = bool(re.search(r"\b(SHARED|__shared__|__local|local)\b", self.code))
         native = (language for language in LANGUAGES for match in self.kernels.values() if match[language])
         self.language = next(native, None)  # None for the portable dialect
 
@@ -74,10 +77,14 @@ class Source:
                 f"{self.path} has no kernel: none of `KERNEL f(`, `__global__ void f(`, `__kernel void f(`"
             )
         if name is None and len(self.kernels) == 1:
-            return next(iter(self.kernels))
+            (name,) = self.kernels
         if name is None or name not in self.kernels:
             problem = "choose one with --kernel" if name is None else f"none is {name}"
             raise KernelError(f"the kernels of {self.path} are {', '.join(self.kernels)}; {problem}")
+        if self._before(self.kernels[name]).endswith(">"):
+            raise KernelError(f"{self.path}: {name} is a template; make it a __device__ function that a kernel calls")
+        if re.search(r"\bextern\s+__shared__", self.code):
+            raise KernelError(f"{self.path}: launches get no dynamic shared memory; give `extern __shared__` a size")
         return name
 
     def words_in(self, kernel: str) -> set[str]:
@@ -111,23 +118,28 @@ class Source:
 
     def _device_code(self) -> str:
         """Run-time compilers take no host code, and find a kernel only by its C name."""
-        text, depth, start, end = self._text, 0, 0, 0
-        for mark in re.finditer(r"[{};]", self._declarations):
-            if depth == 0:
-                start, end, head = end, mark.end(), self._declarations[end : mark.start()]
-            depth += (mark[0] == "{") - (mark[0] == "}")
-            if depth == 0 and mark[0] == "}":
-                end = mark.end()
-                if re.search(r"\)\s*$", head) and not re.search(
-                    r"\b__(?:global|device)__|[A-Z]{4}\w*\s+\w+\s+\w", head
-                ):
-                    start += len(head) - len(head.lstrip())
-                    text = text[:start] + _blank(r"(?m)^(?!\s*#\s*(?:if|el|endif)).+", text[start:end]) + text[end:]
-        text = _blank(_HOST_HEADER, text)
+        text = _blank(_HOST_HEADER, self._text)
+        for start, end in self._host_functions():
+            text = text[:start] + _blank(_UNCONDITIONAL_LINE, text[start:end]) + text[end:]
         for kernel in reversed(self.kernels.values()):
-            if not self._declarations[: kernel.start()].rstrip().endswith(("extern", ">")):
-                text = f'{text[: kernel.start()]}extern "C" {text[kernel.start() :]}'
+            if not self._before(kernel).endswith(("extern", ">")):
+                text = f'{text[: kernel.start()]}extern "C" {text[kernel.start() :].removeprefix("static")}'
         return text
+
+    def _host_functions(self) -> Iterator[tuple[int, int]]:
+        marks = ["__global__", "__device__", "constexpr", *re.findall(r"#\s*define\s+(\w+).*__device__", self.code)]
+        depth = start = opening = 0
+        for mark in re.finditer(r"[{};]", self._declarations):
+            opening = opening if depth else mark.start()
+            depth += (mark[0] == "{") - (mark[0] == "}")
+            if not depth:
+                head = self._declarations[start:opening]
+                if mark[0] == "}" and head.rstrip().endswith(")") and not any(word in head for word in marks):
+                    yield opening - len(head.lstrip()), mark.end()
+                start = mark.end()
+
+    def _before(self, kernel: re.Match[str]) -> str:
+        return self._declarations[: kernel.start()].rstrip()
 
 
 def portable_prelude(format: Format) -> str:

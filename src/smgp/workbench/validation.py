@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from smgp.hal.device import Device
-from smgp.hal.formats import Array, as_words
+from smgp.hal.formats import WORD_BYTES, Array, as_words
 from smgp.workbench.errors import KernelError
 from smgp.workbench.problem import Problem
 
@@ -16,6 +17,7 @@ from smgp.workbench.problem import Problem
 _GUARD = 0x7FF8A000
 _GUARD_WORDS, _SLOW_GUARD_WORDS = 1 << 16, 64
 _CHUNK = 1 << 20
+_ROUNDING = 2.0**-22
 
 
 class Buffers:
@@ -41,8 +43,11 @@ class Buffers:
         for name, handle in self.handles.items():
             guard = self._device.read(handle, self._words[name], self._guard_words)
             for word in np.flatnonzero(guard != _GUARD + handle)[:1]:
-                length, index = (np.array([0, word]) + self._words[name]) * 4 // problem.types[name].itemsize
-                raise KernelError(f"{name}[{index}] was written, past the end of its {length:,} elements")
+                each = problem.types[name].itemsize // WORD_BYTES
+                length = self._words[name] // each
+                raise KernelError(
+                    f"{name}[{length + word // each}] was written, past the end of its {length:,} elements"
+                )
         for name in problem.expected:
             self._check_output(name)
         for name, given in problem.inputs.items():
@@ -76,22 +81,26 @@ class Buffers:
         for start in range(0, len(stored), _CHUNK):
             got, wanted = stored[start : start + _CHUNK], expected[start : start + _CHUNK]
             with np.errstate(invalid="ignore"):
-                close = abs(got * np.float64(step) - wanted) <= absolute + relative * abs(wanted) if absolute else None
-            right = got == wanted if close is None else close
+                allowed = absolute + relative * abs(wanted)
+                right = abs(got * np.float64(step) - wanted) <= allowed if absolute else got == wanted
             first = first if wrong else start + int(right.argmin())
             wrong += len(right) - int(np.count_nonzero(right))
         if wrong:
-            got, wanted, filler = stored[first].item() * step, float(expected[first]), self._fillers.get(name)
-            allowed = absolute + relative * abs(wanted)
-            finding = f"is {got:.9g}, not {wanted:.9g} (within {allowed:.1e})"
-            if filler is not None and stored[first] == filler:
-                finding = f"was never written; it should be {wanted:.9g}"
-            elif filler is not None and abs(got - float(filler) * step - wanted) <= allowed + relative * float(filler):
-                finding = f"is {got:.9g}, not {wanted:.9g}: the kernel adds to what was there, which need not be 0"
-            elif np.isnan(got):
-                finding = f"is NaN, not {wanted:.9g} (reading past the end of an input gives NaN here)"
+            filler = self._fillers[name].item() * step if name in self._fillers else None
+            finding = _explain(stored[first].item() * step, float(expected[first]), filler, absolute, relative)
             element = _element(name, problem.expected[name], first)
-            raise KernelError(f"{element} {finding}. {wrong:,} of {len(stored):,} elements are wrong")
+            raise KernelError(f"{element} {finding}. Wrong elements: {wrong:,} of {len(stored):,}")
+
+
+def _explain(got: float, wanted: float, filler: float | None, absolute: float, relative: float) -> str:
+    allowed = absolute + relative * abs(wanted)
+    if got == filler:
+        return f"was never written; it should be {wanted:.9g}"
+    if filler is not None and abs(got - filler - wanted) <= allowed + (relative + _ROUNDING) * filler:
+        return f"is {got:.9g}, not {wanted:.9g}: the kernel adds to what was there, which need not be 0"
+    if math.isnan(got):
+        return f"is NaN, not {wanted:.9g} (reading past the end of an input gives NaN here)"
+    return f"is {got:.9g}, not {wanted:.9g}" + f" (within {allowed:.1e})" * bool(allowed)
 
 
 def _element(name: str, array: Array, index: int) -> str:

@@ -1,0 +1,161 @@
+import re
+from pathlib import Path
+
+import pytest
+from cuda.bindings import nvrtc
+from support import REAL_DEVICES
+
+from smgp.hal.formats import NUMERIC, Format
+from smgp.workbench import clocks, formulas, kernels, peaks
+from smgp.workbench.description import OPERATORS, TEMPLATES
+from smgp.workbench.errors import KernelError
+from smgp.workbench.host_launch import host_launch
+from smgp.workbench.source import Source
+
+OPENCL_GEMM = """
+__kernel void sgemm(int M, int N, int K, float alpha, __global float *C, __global const float *restrict A,
+                    __global const float *restrict B /* , int unused */) {
+    int col = get_global_id(0), row = get_global_id(1);
+    if (row >= M || col >= N) return;
+    float sum = 0;
+    for (int t = 0; t < K; t++) sum += A[row * K + t] * B[t * N + col];
+    C[row * N + col] = alpha * sum;
+}
+"""
+CUDA_PROGRAM = """#include <stdio.h>
+#include <cuda_runtime.h>
+#define THREADS 128
+#define INLINE __device__ __forceinline__
+struct Pair { float x, y; };
+INLINE float plus(float x, float y) { return x + y; }
+static void complain(const char *what) { printf("} %s", what); }
+
+static __global__ void __launch_bounds__(THREADS) vecAdd(const float4 *x, const float4 *y, float4 *z, size_t count) {
+    size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (4 * i < count) z[i] = make_float4(plus(x[i].x, y[i].x), x[i].y + y[i].y, x[i].z + y[i].z, x[i].w + y[i].w);
+}
+
+int main(int argc, char **argv) {
+    int N = atoi(argv[1]), packs = N / 4;
+    dim3 block(THREADS), grid((packs + block.x - 1) / block.x);
+    for (int i = 0; i < 3; i++) { vecAdd<<<grid, block>>>(d_x, d_y, d_z, N); }
+}
+"""
+ADD = "KERNEL {}(GLOBAL number *a, GLOBAL number *b, GLOBAL number *c, {}) {{ c[THREAD] = a[THREAD] + b[THREAD]; }}"
+
+
+def source(text, name="kernel.cu"):
+    Path(name).write_text(text)
+    return Source(Path(name))
+
+
+def nvrtc_log(text):
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"whole.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 0, [])
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    return log.decode() if status else None
+
+
+@pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
+def test_an_opencl_file(run):
+    path = source(OPENCL_GEMM, "mine.cl").path
+    timing = run(path, "40", "m=70", "k=9", device=None)
+    assert (timing.device.name, timing.operator, *timing.shape[:2]) == ("opencl", "matmul", (3, 5), (16, 16))
+    assert run(path, "40", device=None, block="8,4", grid="ceil(N/8), m//4").shape[:2] == ((5, 10), (8, 4))
+    with pytest.raises(KernelError, match=r"c\[0, 16\] was never written.*1 x 3 groups of 16 x 16 threads$"):
+        run(path, "40", device=None, grid="1,3")
+    with pytest.raises(KernelError, match="a guess: if that is wrong, give"):
+        run(path, "40", device=None, block="64")
+    with pytest.raises(ValueError, match="arrays are of another type"):
+        run(path, device=None, format="float64")
+
+
+def test_a_cuda_program(run, gpu):
+    path = source(CUDA_PROGRAM).path
+    if gpu.startswith("opencl"):
+        with pytest.raises(ValueError, match=f"is CUDA C\\+\\+, which {gpu} does not compile"):
+            run(path)
+    else:
+        assert run(path, "4096").shape[:2] == ((8,), (128,))
+
+
+def test_with_no_device_for_its_language(monkeypatch):
+    monkeypatch.setattr(kernels, "survey", lambda: ([], {"cuda": "CuPy is not installed"}))
+    with pytest.raises(ValueError, match=r"no device here compiles that \(cuda: CuPy is not installed\)"):
+        kernels.open_device_for(source(CUDA_PROGRAM), None)
+
+
+def test_host_code_is_left_out_and_lines_keep_their_numbers():
+    text = source(CUDA_PROGRAM).for_compiler(Format.FLOAT32)
+    assert nvrtc_log(text) is None
+    assert re.search(r'extern "C" +__global__', text)
+    assert "kernel.cu(11): error" in nvrtc_log(text.replace("4 * i", "oops"))
+
+
+def test_templates_and_probes_are_valid_cuda():
+    texts = [Source(TEMPLATES / name / "kernel.cl").for_compiler(Format.FLOAT32) for name in OPERATORS]
+    for text in (*texts, clocks.probe_source(), *(peaks.arithmetic_source(format, 1, 2) for format in NUMERIC[:3])):
+        assert nvrtc_log(text) is None
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        ("dim3 t(32, 8); dim3 g((W + t.x - 1) / t.x, (W + 7) / t.y); f<<<g, t, 0, s>>>(p, W);", [[4, 13], [32, 8]]),
+        ("dim3 g = dim3(W / 10, 2); f <<< g, dim3(10, 1) >>> (p, W);", [[10, 2], [10, 1]]),
+        (
+            "const int threads = 64; int blocks = (W + threads - 1) / threads; f<<<blocks, threads>>>(p, W);",
+            [[2], [64]],
+        ),
+        ("f<<<occupancy(W), 64>>>(p, W);", None),
+        ("int g = g + 1; f<<<g, 64>>>(p, W);", None),
+        ("", None),
+    ],
+)
+def test_the_launch_in_host_code(host, expected):
+    program = source(f"__global__ void f(float *x, int n) {{}}\nint main() {{ {host} }}")
+    found = host_launch(program, "f", ["a", "n"], {"n": 100})
+    assert expected == (found and [[formulas.count(axis, {"n": 100}, "") for axis in axes] for axes in found])
+
+
+def test_a_file_in_a_folder_is_a_variant_of_its_kernel_or_stands_alone(project, run):
+    folder = project("vector_add", ("launch.toml", 'flops = "n"', 'flops = "7 * n"'))
+    (folder / "second.cl").write_text("#define BLOCK 64\n" + ADD.format("f", "int n"))
+    assert run(folder / "second.cl", "1024").flops == 7 * 1024
+    assert run(folder / "second.cl", "1024", operator="vector_add").flops == 1024
+    (folder / "relu.cl").write_text((TEMPLATES / "relu/kernel.cl").read_text())
+    assert run(folder / "relu.cl").operator == "relu"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (ADD.format("f", "int n"), {}, "say what it computes. Either give --op"),
+        (ADD.format("f", "int n"), {"operator": "relu"}, "takes 2 arrays (x, y), and this one takes 3"),
+        (ADD.format("f", "int n") + ADD.format("g", "int n"), {}, "are f, g; choose one with --kernel"),
+        (ADD.format("add", "float gain"), {}, "add takes gain, but the sizes of vector_add are"),
+        (ADD.format("add", "char n"), {}, "cannot pass `char n`"),
+        (ADD.format("f", "int n"), {"operator": "vector_add", "format": "q8.24"}, "for built-in operations"),
+        (ADD.format("f", "int n"), {"operator": "vector_add", "device": "model"}, "which model does not compile"),
+        (ADD.format("f", "int n"), {"operator": "vector_add", "block": "16x16"}, "part the axes with commas"),
+        ("template <int N> __global__ void add(float *x) {}", {}, "add is a template"),
+        ("__global__ void add(float *x) { extern __shared__ float s[]; }", {}, "no dynamic shared memory"),
+        pytest.param(" " * 5_000_000, {}, "over 4 MB", id="huge"),
+    ],
+)
+def test_what_a_file_needs_is_said(run, text, options, message):
+    Path("mine.cl").write_text(text)
+    with pytest.raises((KernelError, ValueError), match=re.escape(message)):
+        run("mine.cl", **options)
+
+
+def test_targets_that_hold_no_kernel(project, run):
+    folder = project()
+    for target, options, message in [
+        (".", {}, "has no launch.toml"),
+        (folder / "reference.py", {}, "is not a folder from"),
+        (folder, {"operator": "relu"}, "--op is for a lone kernel file"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(target, **options)
