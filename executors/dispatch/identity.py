@@ -69,7 +69,8 @@ def _label(value: Any) -> Hashable:
         return value.__name__
     if _is_array(value):
         with suppress(RuntimeError):  # it has no values that can be read
-            return repr(value.tolist()) if math.prod(value.shape) <= _MOST_ITEMS else tuple(value.shape)
+            content = value.tolist() if math.prod(value.shape) <= _MOST_ITEMS else value.shape
+            return repr((content, getattr(value, "requires_grad", None)))
     return value.__name__ if isinstance(value, np.ufunc | type(len)) else type(value).__name__
 
 
@@ -115,13 +116,16 @@ def _member(holder: Any, name: str) -> Any:
     """Runs none of the holder's code."""
     if isinstance(holder, dict):
         return dict.get(holder, name, _ABSENT)
-    if not isinstance(holder, type) and type(holder).__dictoffset__ and name in vars(holder):
-        return vars(holder)[name]
+    own = vars(holder) if type(holder).__dictoffset__ and not isinstance(holder, type) else {}
+    if name in own:
+        return own[name]
     for kind in (holder if isinstance(holder, type) else type(holder)).__mro__:
         if name in vars(kind):
             found = vars(kind)[name]
             return getattr(holder, name, None) if isinstance(found, MemberDescriptorType) else found
-    return _ABSENT
+    # A class with __getattr__, such as PyTorch's Module, tends to keep its members in dictionaries of its own.
+    tables = list(own.values()) if hasattr(type(holder), "__getattr__") else []
+    return next((table[name] for table in tables if isinstance(table, dict) and name in table), _ABSENT)
 
 
 @lru_cache(maxsize=1024)

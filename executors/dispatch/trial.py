@@ -12,6 +12,7 @@ from smgp.executors.dispatch import running
 from smgp.executors.dispatch.calls import Call
 from smgp.executors.dispatch.settings import FUNCTION
 from smgp.executors.limits import require_memory
+from smgp.hal.errors import DeviceError
 from smgp.hal.formats import Array, Format
 
 _ROUNDINGS = 16  # that two right answers may differ by, as in `smgp diff`
@@ -71,7 +72,7 @@ class Trial:
             else:
                 try:
                     result = call.run(self._function)
-                except call.library.memory_errors:
+                except (DeviceError, *call.library.memory_errors):  # it may itself use a device
                     raise
                 except Exception as error:
                     raise UnfitError(f"on test data it raised {error!r}") from None

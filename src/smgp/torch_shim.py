@@ -16,13 +16,16 @@ __all__ = ["matmul", "relu"]
 
 def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     """`torch.matmul`. Products of two float32 or float64 matrices are dispatched."""
-    is_ours = _is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 2
-    return _Matmul.apply(a, b) if is_ours else torch.matmul(a, b)
+    if not (_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 2):
+        return torch.matmul(a, b)
+    return _Matmul.apply(a, b) if a.requires_grad or b.requires_grad else _product(a, b)
 
 
 def relu(x: torch.Tensor) -> torch.Tensor:
     """`torch.relu`. float32 and float64 tensors are dispatched."""
-    return _Relu.apply(x) if _is_plain(x) else torch.relu(x)
+    if not _is_plain(x):
+        return torch.relu(x)
+    return _Relu.apply(x) if x.requires_grad else _rectified(x)
 
 
 def _is_plain(x: Any) -> bool:

@@ -90,12 +90,20 @@ def test_tensors_that_pytorch_is_following_reach_the_function(forced, instructio
     assert instructions() == before + 1
 
 
-def test_a_tensor_that_the_function_reads_is_followed(forced):
-    gain = torch.ones(())
-    rectify, (x,) = forced("relu", lambda x: torch.relu(x) * gain), tensors((9,), dtype=torch.float32)
-    assert rectify.explain(x).device == "model"
-    gain += 1
-    torch.testing.assert_close(rectify(x), 2 * torch.relu(x))
+def test_a_modules_parameter_is_followed(forced):
+    class Scaled(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain = torch.nn.Parameter(torch.ones(()), requires_grad=False)
+
+        forward = forced("relu", lambda self, x: torch.relu(x) * self.gain)
+
+    layer, (x,) = Scaled(), tensors((9,), dtype=torch.float32)
+    assert Scaled.forward.explain(layer, x).device == "model"
+    layer.gain.requires_grad_()
+    assert layer(x).grad_fn is not None
+    layer.gain.requires_grad_(False).add_(1)
+    torch.testing.assert_close(layer(x), 2 * torch.relu(x))
 
 
 def test_pytorchs_convolution_is_dispatched(forced):

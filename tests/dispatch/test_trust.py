@@ -263,6 +263,8 @@ def test_a_devices_fault_is_raised_and_then_over(forced, monkeypatch):
         for ours in (decided, forced("matmul", product), forced("matmul", lambda a, b: a.dot(b))):
             with pytest.raises(DeviceFaultError, match="caught fire"):
                 ours(A, B)
+        with pytest.raises(DeviceFaultError, match="caught fire"):
+            forced("matmul", lambda a, b: decided(A, B) if len(a) < 20 else a @ b)(A, B)
     assert_same(decided(A, B), A @ B)
 
 
