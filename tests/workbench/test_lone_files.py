@@ -95,7 +95,11 @@ def test_host_code_is_left_out_and_lines_keep_their_numbers():
 
 def test_templates_and_probes_are_valid_cuda():
     texts = [Source(TEMPLATES / name / "kernel.cl").for_compiler(Format.FLOAT32) for name in OPERATORS]
-    for text in (*texts, clocks.probe_source(), *(peaks.arithmetic_source(format, 1, 2) for format in NUMERIC[:3])):
+    for text in (
+        *texts,
+        clocks.probe_source(False),
+        *(peaks.arithmetic_source(format, 1, 2) for format in NUMERIC[:3]),
+    ):
         assert nvrtc_log(text) is None
 
 

@@ -92,3 +92,13 @@ def test_the_peak_in_fixed_point_on_the_paths_of_a_gpu(open_hal, gpu, monkeypatc
     device = open_hal(gpu).back_end
     assert peaks._matmul_rate(clocks.clock_for(device), Format.Q8_24) > 0
     assert not device._buffer_words
+
+
+def test_a_cpus_bandwidth_is_also_measured_between_cold_runs(open_hal, gpu, monkeypatch):
+    device = open_hal(gpu).back_end
+    clock = clocks.clock_for(device)
+    clock.time(lambda: None, cold=True)
+    assert (clock.swept_gbps > 0) == device.runtime.on_cpu
+    monkeypatch.setattr(peaks, "_best_rate", lambda *_: 1e-9)
+    monkeypatch.setattr(peaks, "_memory_probes", lambda _: [])
+    assert peaks.measure(clock, Format.FLOAT32).gbps == max(clock.swept_gbps, 1e-9)

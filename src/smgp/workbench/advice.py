@@ -21,7 +21,8 @@ def advise(roofline: Roofline) -> list[str]:
     if roofline.is_impossible:
         return [
             f"{timing.gflops:,.1f} GFLOP/s and {timing.gbps:,.1f} GB/s would pass this device's measured ceilings, so "
-            "no efficiency is given. Either `flops` or `bytes` counts work that is not done, or tensor cores do it."
+            "no efficiency is given. Either `flops` or `bytes` counts work that is not done, tensor cores do it, "
+            "or the machine was busy while they were measured."
         ]
     if timing.device.kind == "model":
         return [f"The model reaches {roofline.share:.1%} of the host's ceiling: it is for checking, not speed."]

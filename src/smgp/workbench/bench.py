@@ -30,7 +30,7 @@ from smgp.workbench.validation import Buffers
 Progress = Callable[..., None]
 
 _MOST_CYCLES, _MOST_SLOW_CYCLES = 600_000_000, 10_000_000  # about an hour of simulation
-_MORE_TRIES = 3
+_MORE_TRIES = 4
 
 
 def is_built_in(target: str) -> bool:

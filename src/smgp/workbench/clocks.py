@@ -12,13 +12,15 @@ from smgp.hal.device import Counters, Device
 from smgp.hal.errors import DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.device import GpuDevice
-from smgp.hal.gpu.runtime import GROUP_SIZE, Launch
+from smgp.hal.gpu.runtime import Launch, Memory, Runtime
 from smgp.workbench.description import TEMPLATES
 from smgp.workbench.source import portable_prelude
 
 Work = Callable[[], object]  # queues it, and need not wait
 
-PACK_BYTES = 16  # what each thread of a memory probe moves
+SHARE_OF_MEMORY = 1 / 8  # for each array of a probe
+CPU_STREAM_BYTES, _GPU_STREAM_BYTES = 64 << 20, 1 << 30
+_GROUP_BYTES = 4096  # of each array, for a group of a memory probe
 _BUDGET_SECONDS, _WARM_UP_SECONDS = 2.0, 0.05
 _FEWEST_RUNS, _MOST_RUNS = 5, 200
 _DELAY_STEPS = 100_000  # some hundreds of microseconds
@@ -29,6 +31,7 @@ _LEAST_GPU_SWEEP_BYTES = 256 << 20
 class Clock(ABC):
     cache_bytes = 0
     last_ms = 0.0
+    swept_gbps = 0.0  # the best rate at which the cache was flushed, where that measures memory
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -97,7 +100,7 @@ class EventClock(Clock):
         runtime = device.runtime
         self.cache_bytes = runtime.cache_bytes
         self._sweep: Launch | None = None
-        delay, cell = runtime.build(probe_source(), "delay"), runtime.allocate(WORD_BYTES, True)
+        delay, cell = runtime.build(probe_source(runtime.on_cpu), "delay"), runtime.allocate(WORD_BYTES, True)
         self._delay, self._nothing = (delay((1,), (1,), [cell, np.int32(steps)]) for steps in (_DELAY_STEPS, 0))
 
     def _time(self, work: Work, cold: bool) -> float:
@@ -117,13 +120,15 @@ class EventClock(Clock):
 
     def _sweep_cache(self) -> None:
         """By writing, so that the work pays to evict as many dirty lines as it leaves behind."""
+        runtime = self.device.runtime
+        size = stream_bytes(self.device) if runtime.on_cpu else max(2 * self.cache_bytes, _LEAST_GPU_SWEEP_BYTES)
         if self._sweep is None:
-            runtime = self.device.runtime
-            size = max(2 * self.cache_bytes, 0 if runtime.on_cpu else _LEAST_GPU_SWEEP_BYTES)
-            groups = size // (PACK_BYTES * GROUP_SIZE) + 1
-            memory = runtime.allocate(groups * GROUP_SIZE * PACK_BYTES, True)
-            self._sweep = runtime.build(probe_source(), "negate")((groups,), (GROUP_SIZE,), [memory] * 3)
-        self._sweep()
+            self._sweep = stream(runtime, "update", [runtime.allocate(size, True)] * 3, size)
+        if runtime.on_cpu:
+            # What other tenants leave of a CPU's bandwidth drifts, so it is also measured between the timed runs.
+            self.swept_gbps = max(self.swept_gbps, 2 * size / self._time(self._sweep, False) / 1e6)
+        else:
+            self._sweep()
 
     def _finish(self) -> None:
         """Sleeps, as a CPU device needs every core."""
@@ -144,5 +149,19 @@ def clock_for(device: Device) -> Clock:
     return CycleClock(device) if device.info.lanes else HostClock(device)
 
 
-def probe_source() -> str:
-    return portable_prelude(Format.FLOAT32) + (TEMPLATES / "memory_probes.cl").read_text()
+def stream_bytes(device: GpuDevice) -> int:
+    """The size of an array that is far beyond the cache, and long enough to hide a launch."""
+    runtime = device.runtime
+    wanted = max(4 * runtime.cache_bytes, CPU_STREAM_BYTES if runtime.on_cpu else _GPU_STREAM_BYTES)
+    return int(min(wanted, device.info.memory_bytes * SHARE_OF_MEMORY)) // _GROUP_BYTES * _GROUP_BYTES
+
+
+def stream(runtime: Runtime, name: str, arrays: list[Memory], size: int) -> Launch:
+    """Launch one of the memory probes over `size` bytes of each array, in whole groups."""
+    block = _GROUP_BYTES // (64 if runtime.on_cpu else 16)
+    return runtime.build(probe_source(runtime.on_cpu), name)((size // _GROUP_BYTES,), (block,), arrays)
+
+
+def probe_source(on_cpu: bool) -> str:
+    header = f"#define PACK {'float16' if on_cpu else 'float4'}\n"
+    return portable_prelude(Format.FLOAT32) + header + (TEMPLATES / "memory_probes.cl").read_text()

@@ -16,14 +16,12 @@ from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import GROUP_SIZE
 from smgp.hal.isa import Batch, Op, View
-from smgp.workbench.clocks import PACK_BYTES, Clock, Work, probe_source
+from smgp.workbench.clocks import CPU_STREAM_BYTES, SHARE_OF_MEMORY, Clock, Work, stream, stream_bytes
 from smgp.workbench.description import TEMPLATES
 from smgp.workbench.source import portable_prelude
 
 # The arrays that each probe reads or writes, counting twice one that it does both to.
-_STREAMS = {"read_three": 3, "write_one": 1, "negate": 2, "accumulate": 3, "add": 3}
-_GPU_STREAM_BYTES, _LEAST_STREAM_BYTES = 1 << 30, 64 << 20
-_SHARE_OF_MEMORY = 1 / 8  # for each array
+_STREAMS = {"read_three": 3, "write_one": 1, "update": 2, "accumulate": 3, "add": 3}
 _LONG_ENOUGH_MS = 5.0
 _FIRST_SIDE, _LAST_SIDE = 512, 8192
 _CHAINS = 12  # enough to hide the latency of two pipes, in AVX2's sixteen registers
@@ -64,7 +62,8 @@ def measure(clock: Clock, format: Format) -> Peaks:
     arithmetic = _best_rate(clock, _arithmetic_probes(clock, device, format))
     # No real work keeps a GPU's arithmetic units full. On a CPU it is only our matmul that does not.
     gflops = arithmetic if device.runtime.on_cpu else _matmul_rate(clock, format)
-    return Peaks(gflops, max(gflops, arithmetic), _best_rate(clock, _memory_probes(device)))
+    gbps = max(_best_rate(clock, _memory_probes(device)), clock.swept_gbps)
+    return Peaks(gflops, max(gflops, arithmetic), gbps)
 
 
 def projected(info: DeviceInfo, memory_bits: int) -> Peaks:
@@ -83,7 +82,7 @@ def _from_counters(card: Device) -> Peaks:
 def _of_the_host(clock: Clock, format: Format) -> Peaks:
     """For the model: nothing in NumPy beats its BLAS, or its plainest loops."""
     matrix = np.ones((1024, 1024), np.float32 if format is Format.FLOAT32 else np.float64)
-    block = np.ones((2, _LEAST_STREAM_BYTES // WORD_BYTES), np.float32)
+    block = np.ones((2, CPU_STREAM_BYTES // WORD_BYTES), np.float32)
     gflops = _best_rate(clock, [(lambda: matrix @ matrix, 2 * len(matrix) ** 3)])
     streams = [lambda: np.copyto(block[0], block[1]), lambda: np.negative(block[0], out=block[0])]
     return Peaks(gflops, gflops, _best_rate(clock, [(work, block.nbytes) for work in streams]))
@@ -91,10 +90,14 @@ def _of_the_host(clock: Clock, format: Format) -> Peaks:
 
 def _best_rate(clock: Clock, probes: Sequence[Probe]) -> float:
     """In billions a second. The probes take turns, so that a busy spell cannot spoil all runs of one."""
-    best, rounds, start = 0.0, 0, time.monotonic()
-    while rounds < _FEWEST_ROUNDS or time.monotonic() - start < _BUDGET_SECONDS:
-        best = max(best, *(amount / clock.time(work) / 1e6 for work, amount in probes))
-        rounds += 1
+
+    def rate(probe: Probe) -> float:
+        return probe[1] / clock.time(probe[0]) / 1e6
+
+    bests = np.max([list(map(rate, probes)) for _ in range(_FEWEST_ROUNDS)], axis=0)
+    best, leaders, start = float(bests.max()), [probes[i] for i in np.argsort(-bests)[:2]], time.monotonic()
+    while time.monotonic() - start < _BUDGET_SECONDS:
+        best = max(best, *map(rate, leaders))
     return best
 
 
@@ -105,7 +108,7 @@ def _matmul_rate(clock: Clock, format: Format) -> float:
         with _random_matrices(device, side, format, 3) as (a, b, out):
             work = partial(device.execute, Batch().add(Op.MATMUL, describe(Op.MATMUL, a=a, b=b, out=out)))
             next_bytes = 4 * out.span * WORD_BYTES
-            is_last = side == _LAST_SIDE or next_bytes > device.info.memory_bytes * _SHARE_OF_MEMORY
+            is_last = side == _LAST_SIDE or next_bytes > device.info.memory_bytes * SHARE_OF_MEMORY
             if min(clock.time(work) for _ in range(_FEWEST_ROUNDS)) >= _LONG_ENOUGH_MS or is_last:
                 return _best_rate(clock, [(work, 2 * side**3)])
         side *= 2
@@ -125,15 +128,9 @@ def _random_matrices(device: Device, side: int, format: Format, count: int) -> I
 
 
 def _memory_probes(device: GpuDevice) -> list[Probe]:
-    runtime = device.runtime
-    wanted = max(4 * runtime.cache_bytes, _LEAST_STREAM_BYTES if runtime.on_cpu else _GPU_STREAM_BYTES)
-    groups = int(min(wanted, device.info.memory_bytes * _SHARE_OF_MEMORY)) // (GROUP_SIZE * PACK_BYTES)
-    size = groups * GROUP_SIZE * PACK_BYTES
+    runtime, size = device.runtime, stream_bytes(device)
     arrays = [runtime.allocate(size, True) for _ in range(3)]
-    return [
-        (runtime.build(probe_source(), name)((groups,), (GROUP_SIZE,), arrays), streams * size)
-        for name, streams in _STREAMS.items()
-    ]
+    return [(stream(runtime, name, arrays, size), streams * size) for name, streams in _STREAMS.items()]
 
 
 def _arithmetic_probes(clock: Clock, device: GpuDevice, format: Format) -> list[Probe]:

@@ -1,35 +1,39 @@
 // Streams through memory. Which mix of reads and writes is quickest depends on the device, so all are tried.
-#define STREAMS GLOBAL float4 *x, GLOBAL float4 *y, GLOBAL float4 *z
+// Each thread moves one PACK of each array: a float4, or on a CPU a whole cache line.
+#define STREAMS GLOBAL PACK *x, GLOBAL PACK *y, GLOBAL PACK *z
 
-FUNCTION float4 plus(float4 a, float4 b) {
 #ifdef __OPENCL_VERSION__
-    return a + b;
+#define PLUS(a, b) ((a) + (b))
+#define ALL(value) ((PACK)(value))
+#define HAS(v, value) any((v) == ALL(value))
 #else
-    return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+#define PLUS(a, b) make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w)
+#define ALL(value) make_float4(value, value, value, value)
+#define HAS(v, value) (v.x + v.y + v.z + v.w == value)
 #endif
-}
 
 KERNEL read_three(STREAMS) {
-    float4 v = plus(plus(x[THREAD], y[THREAD]), z[THREAD]);
+    PACK a = x[THREAD], b = y[THREAD], c = z[THREAD], pair = PLUS(a, b), sum = PLUS(pair, c);
     // It never holds, but the compiler cannot know that, and must load everything.
-    if (v.x + v.y + v.z + v.w == 1e30f) x[THREAD] = v;
+    if (HAS(sum, -1.0f)) x[THREAD] = sum;
 }
 
-KERNEL write_one(STREAMS) {
-    float4 v;
-    v.x = v.y = v.z = v.w = LANE;
-    z[THREAD] = v;
+KERNEL write_one(STREAMS) { z[THREAD] = ALL((float)LANE); }
+
+KERNEL update(STREAMS) {
+    PACK c = z[THREAD], one = ALL(1.0f);
+    z[THREAD] = PLUS(c, one);
 }
 
-KERNEL negate(STREAMS) {
-    float4 v = z[THREAD];
-    v.x = -v.x, v.y = -v.y, v.z = -v.z, v.w = -v.w;
-    z[THREAD] = v;
+KERNEL accumulate(STREAMS) {
+    PACK a = x[THREAD], c = z[THREAD];
+    z[THREAD] = PLUS(a, c);
 }
 
-KERNEL accumulate(STREAMS) { z[THREAD] = plus(z[THREAD], x[THREAD]); }
-
-KERNEL add(STREAMS) { z[THREAD] = plus(x[THREAD], y[THREAD]); }
+KERNEL add(STREAMS) {
+    PACK a = x[THREAD], b = y[THREAD];
+    z[THREAD] = PLUS(a, b);
+}
 
 // Keeps the queue busy and leaves the cache alone.
 KERNEL delay(GLOBAL u32 *cell, int steps) {
