@@ -50,6 +50,7 @@ def test_a_size_follows_those_before_it():
 
 def test_formulas():
     assert formulas.evaluate("max(ceil(n / 4), 1) * 2 - n // 3 + n % 4 + sqrt(9) + -1", {"n": 10}, "x") == 7
+    assert repr(formulas.evaluate("2**10 + 1e3", {}, "x")) == "2024"
     assert formulas.split("min(n, 4), 2") == ("min(n, 4)", "2")
 
 
@@ -60,6 +61,7 @@ def test_formulas():
         ("n +", "not a formula"),
         ("n // 0", "by zero"),
         ("1e999", "not finite"),
+        ("9**9**9", "range"),
         ("ceil()", "argument"),
         ("open('f', 'w')", "a formula has numbers"),
         ("n.real", "a formula has numbers"),

@@ -17,6 +17,7 @@ _OPERATORS: dict[type, Callable[[float, float], float]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
+    ast.Pow: math.pow,  # in floats, so that a huge one is an error and not a long wait
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"ceil": math.ceil, "sqrt": math.sqrt, "min": min, "max": max}
 
@@ -26,7 +27,7 @@ def evaluate(formula: Formula, names: Mapping[str, float], subject: str) -> floa
     try:
         value = _value(_parse(str(formula)), names)
         if math.isfinite(value):
-            return value
+            return value if value % 1 else int(value)
         raise ValueError("it is not finite")
     except (ArithmeticError, TypeError, ValueError) as error:
         raise ValueError(f"{subject} is {formula!r}: {error}") from None
@@ -71,4 +72,4 @@ def _value(node: ast.expr, names: Mapping[str, float]) -> float:
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
             result: float = _FUNCTIONS[name](*(_value(argument, names) for argument in arguments))
             return result
-    raise ValueError(f"a formula has numbers, names, + - * / // % and {', '.join(_FUNCTIONS)}")
+    raise ValueError(f"a formula has numbers, names, + - * / // % ** and {', '.join(_FUNCTIONS)}")

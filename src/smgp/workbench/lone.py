@@ -19,7 +19,7 @@ _NAMES = {
 }
 _DEFAULT_THREADS, _DEFAULT_TILE = 256, 16
 # With these a GEMM is a plain product.
-_SCALARS: dict[str, Formula] = {"alpha": 1, "beta": 0}
+_GEMM_SCALARS: dict[str, Formula] = {"alpha": 1, "beta": 0}
 
 
 def description_for(source: Source, kernel: str, operator: str | None) -> Description:
@@ -30,7 +30,8 @@ def description_for(source: Source, kernel: str, operator: str | None) -> Descri
             "put a launch.toml and a reference.py beside it; `smgp init vector_add` writes a pair to start from"
         )
     description = template(operator)
-    return replace(description, sizes=description.sizes | _SCALARS, block=_usual_block(source, operator))
+    sizes = description.sizes | (_GEMM_SCALARS if operator == "matmul" else {})
+    return replace(description, sizes=sizes, block=_usual_block(source, operator))
 
 
 def usual_grid(description: Description, block: tuple[int, ...]) -> list[Formula]:
