@@ -17,7 +17,8 @@ _MAX_PIXELS = 2**31  # in one launch, which counts them in 32 bits
 _MAX_PARTIAL_SUMS = 2**24
 _MAX_CHAIN = 2048  # terms that one thread adds in a row, while there is room for partial sums
 _MIN_SHAPED_PRODUCTS = 2**20  # less work does not repay compiling a kernel for its shape
-_FEW_FILTERS, _MANY_PIXELS = 8, 2**17
+# Columns beat tiles for few filters, or few of both filters and terms, given enough pixels to fill the GPU.
+_FEW_FILTERS, _SMALL_SIDE, _MANY_PIXELS = 8, 32, 2**17
 _COLUMN_ROWS = 8
 _RUN = _ARRANGED_AT_ONCE = 8
 _SPLITS = *range(1, 11), 12, 16, 24, 32, 64
@@ -81,9 +82,10 @@ def conv2d(launcher: Launcher, call: Call) -> None:
     if not (out.rows and out.cols):
         return
     filters, terms = call.views[1].rows, call.views[1].cols
+    is_thin = filters <= _FEW_FILTERS or (call.format is Format.FLOAT32 and max(filters, terms) <= _SMALL_SIDE)
     if launcher.runtime.on_cpu:
         _by_strips(launcher, call, window)
-    elif filters <= _FEW_FILTERS and terms <= _MAX_CHAIN and out.rows * out.cols // filters >= _MANY_PIXELS:
+    elif is_thin and terms <= _MAX_CHAIN and out.rows * out.cols // filters >= _MANY_PIXELS:
         _by_columns(launcher, call, window)
     else:
         _by_tiles(launcher, call, window)
