@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from scipy.linalg import lapack
 
 from smgp.executors.host_threads import one_blas_thread
 from smgp.executors.schedule import Filter, Ritz
@@ -24,6 +25,26 @@ _PROBE_SEED = 2**32 - 1
 
 def padded(width: int) -> int:
     return -(-width // COLUMN_GRANULE) * COLUMN_GRANULE
+
+
+def _orthonormaliser(gram: Array, floor: float, drop_lost: bool) -> tuple[Array, bool, bool]:
+    """What to multiply columns by, whether they then are orthonormal enough to use, and whether they are to keep."""
+    scale = 1 / np.sqrt(np.diag(gram))
+    unit = scale[:, None] * gram * scale
+
+    def eigenvalues_exceed(bound: float) -> bool:
+        return bool(lapack.dpotrf(unit - bound * np.eye(len(unit)))[1] == 0)
+
+    # Cholesky factors cost a small share of what eigenvectors do.
+    if eigenvalues_exceed(30 * floor * np.linalg.norm(unit)):
+        return scale[:, None] * lapack.dtrtri(lapack.dpotrf(unit)[0])[0], True, eigenvalues_exceed(_WELL_CONDITIONED)
+    squares, axes = np.linalg.eigh(unit)
+    transform = scale[:, None] * axes / np.sqrt(np.maximum(squares, floor * squares[-1]))
+    usable = squares[0] > 30 * floor * squares[-1]
+    if drop_lost:
+        # Directions lost in rounding have had their chance to be magnified; random ones follow.
+        transform[:, squares < floor * squares[-1]] = 0
+    return transform, usable, False
 
 
 class Subspace:
@@ -85,24 +106,18 @@ class Subspace:
         Their orthonormality follows the conditioning of the columns they are made from, so a poorly
         conditioned pass is repeated if any of its pairs could be accepted.
         """
-        space = self._space
-        floor = 16 * space.precision.epsilon
+        floor = 16 * self._space.precision.epsilon
         for attempt in itertools.count():
             gram, projected = self._project()
             with self._small_problem():
-                scale = 1 / np.sqrt(np.diag(gram))
-                squares, axes = np.linalg.eigh(scale[:, None] * gram * scale)
-                transform = scale[:, None] * axes / np.sqrt(np.maximum(squares, floor * squares[-1]))
-                if usable := squares[0] > 30 * floor * squares[-1] or attempt >= _MAX_PASSES:
+                transform, usable, well_conditioned = _orthonormaliser(gram, floor, drop_lost=1 < attempt < _MAX_PASSES)
+                if usable := usable or attempt >= _MAX_PASSES:
                     values, rotation = np.linalg.eigh(transform.T @ projected @ transform)
                     transform = transform @ rotation
-                elif attempt > 1:
-                    # Directions lost in rounding have had their chance to be magnified; random ones follow.
-                    transform[:, squares < floor * squares[-1]] = 0
             self._transform(transform)
             if usable:
                 residuals = self._residuals(self._x, self._spare, values)
-                if squares[0] > _WELL_CONDITIONED or residuals.min() > tolerance or attempt >= _MAX_PASSES:
+                if well_conditioned or residuals.min() > tolerance or attempt >= _MAX_PASSES:
                     break
         return Ritz(values, residuals)
 

@@ -107,7 +107,7 @@ class GpuDevice(HostQueueDevice):
         self._launches[op](Call(descriptor, self._buffers, self._clamped))
 
     def _buffer_changed(self, handle: int) -> None:
-        if self._sparse.forget_patterns_in(handle):
+        if self._sparse.forget_matrices_in(handle):
             self._replays.clear()
 
     def _mark(self) -> Marker:

@@ -1,6 +1,6 @@
 """An order of a pattern's rows in which neighbours come together, so that the sparse step finds them in the cache.
 
-Only the threads are rearranged: no array moves, and no bit of a result changes. Regions grow from evenly spaced
+The blocks stay as they lie, and no bit of a result changes. Regions grow from evenly spaced
 seeds, and a few rounds of majority votes then draw their borders around communities. They fit the cache that a GPU's
 multiprocessors share. Cells grow within them, and fit the cache that each has to itself.
 """

@@ -16,7 +16,7 @@ _MOST_SCRATCH_BYTES = 8 << 20
 
 
 class Replays:
-    """Must be cleared when a buffer is freed, or a sparse pattern changes."""
+    """Must be cleared when a buffer is freed, or a sparse matrix changes."""
 
     def __init__(self, launcher: Launcher, launch: Callable[[Op, Descriptor], None]) -> None:
         self._launcher = launcher

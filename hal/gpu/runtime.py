@@ -56,7 +56,7 @@ class Runtime(Protocol):
     multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
     multiplies_bytes: bool  # whether `gemm` has tensor cores for int8
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one
-    upload_inline: Callable[[Memory, int, Array], None] | None  # queues a copy of a few unpinned bytes, if it can
+    upload_inline: Callable[[Memory, int, Array], None] | None  # queues a copy of unpinned bytes, if it can
 
     def allocate(self, size: int, zeroed: bool) -> Memory:
         """`size` bytes, or a DeviceMemoryError."""

@@ -3,33 +3,46 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from smgp.hal.formats import WORD_BYTES
 from smgp.hal.gpu import ordering, patterns
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.launcher import Launcher, sum_bytes
 from smgp.hal.gpu.patterns import LONG_ROW, Pattern, Plan
 from smgp.hal.gpu.runtime import ABSENT, DeviceArray
+from smgp.hal.gpu.scan import exclusive_sums
 from smgp.hal.isa import View
 
+T = TypeVar("T")
 _CPU_SPAN = 12  # of AVX2's sixteen registers
+_COPIERS = 8  # threads for each row
+
+
+class Layout(NamedTuple):
+    """A copy of a matrix's entries, row by row in a local order."""
+
+    order: DeviceArray = ABSENT
+    starts: DeviceArray = ABSENT
+    pairs: DeviceArray = ABSENT
 
 
 class SparseEngine:
-    """Keeps each pattern's plan and order until one of the pattern's buffers is written or freed."""
+    """Keeps what it works out about a matrix until one of the buffers that it came from is written or freed."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._plans: dict[tuple[View, ...], Plan] = {}
-        self._orders: dict[tuple[View, ...], DeviceArray] = {}
+        self._known: dict[tuple[object, ...], tuple[set[int], Any]] = {}
+        self._watched: set[int] = set()
 
-    def forget_patterns_in(self, handle: int) -> bool:
+    def forget_matrices_in(self, handle: int) -> bool:
         """Returns whether there were any."""
-        stale = [views for views in self._plans if handle in (views[0].handle, views[1].handle)]
-        for views in stale:
-            del self._plans[views]
-            self._orders.pop(views, None)
-        return bool(stale)
+        if handle not in self._watched:
+            return False
+        self._known = {key: known for key, known in self._known.items() if handle not in known[0]}
+        self._watched = {handle for handles, _ in self._known.values() for handle in handles}
+        return True
 
     def degree_scale(self, call: Call) -> None:
         _, weights, out = call.views
@@ -61,24 +74,40 @@ class SparseEngine:
             partials = launcher.scratch(plan.segment_count * cols, sum_bytes(format))
             segments = indices, values, x, plan.segments, partials, plan.segment_count, packs
             launcher.launch("sparse_step.sum_segments", format, plan.segment_count * packs, *segments, **defines)
-        arguments = *call.arguments, plan.row_segments, partials, self._order(call), rows, packs
-        launcher.launch("sparse_step.sparse_step", format, rows * packs, *arguments, **defines)
+        # A CPU gains more by fetching ahead through the entries as they lie.
+        layout = Layout()
+        if not launcher.runtime.on_cpu and rows * cols * format.storage.itemsize > ordering.CACHE_BYTES:
+            layout = self._once("layout", call.views[:3], lambda: self._lay_out(call, defines))
+        arguments = *call.arguments, plan.row_segments, partials, *layout, rows, packs
+        ordered = int(layout.order is not ABSENT)
+        launcher.launch("sparse_step.sparse_step", format, rows * packs, *arguments, **defines, ORDERED=ordered)
 
     def _plan(self, call: Call) -> Plan:
-        if (views := call.views[:2]) not in self._plans:
-            with self._launcher.recording():
-                self._plans[views] = patterns.plan(self._launcher, _pattern(call))
-        return self._plans[views]
+        return self._once("plan", call.views[:2], lambda: patterns.plan(self._launcher, _pattern(call)))
 
-    def _order(self, call: Call) -> DeviceArray:
-        out = call.views[-1]
-        # A CPU gains more by fetching ahead through the entries as they lie.
-        if self._launcher.runtime.on_cpu or out.rows * out.row_words * WORD_BYTES <= ordering.CACHE_BYTES:
-            return ABSENT
-        if (views := call.views[:2]) not in self._orders:
+    def _lay_out(self, call: Call, defines: dict[str, int]) -> Layout:
+        launcher, format, pattern = self._launcher, call.format, _pattern(call)
+        order = self._once("order", call.views[:2], lambda: ordering.local_order(launcher, pattern))
+        if order is ABSENT:
+            return Layout()
+        rows, launch = pattern.rows, partial(launcher.launch, **defines, ORDERED=1)
+        layout = Layout(
+            order, launcher.scratch(rows + 1), launcher.scratch(pattern.entries, 2 * format.storage.itemsize)
+        )
+        launch("sparse_step.measure_turns", format, rows + 1, pattern.indptr, order, rows, layout.starts)
+        exclusive_sums(launcher, layout.starts, rows + 1)
+        launch("sparse_step.pair_entries", format, rows * _COPIERS, *call.arrays[:3], *layout, rows, _COPIERS)
+        return layout
+
+    def _once(self, what: str, views: tuple[View, ...], work_out: Callable[[], T]) -> T:
+        if (what, views) not in self._known:
+            handles = {view.handle for view in views}
             with self._launcher.recording():
-                self._orders[views] = ordering.local_order(self._launcher, _pattern(call))
-        return self._orders[views]
+                result = work_out()
+            self._known[what, views] = handles, result
+            self._watched |= handles
+        known: T = self._known[what, views][1]
+        return known
 
 
 def _pattern(call: Call) -> Pattern:

@@ -16,12 +16,12 @@ from smgp.hal.formats import Array
 from smgp.hal.gpu.runtime import Event, Memory, Runtime
 
 SMALL_BYTES = 1 << 18
-_INLINE_BYTES = 1 << 15
+_INLINE_BYTES = 8 << 20  # up to here the driver stages a copy in less time than our threads take
 _STAGE_BYTES = 32 << 20
 _STAGES_IN_FLIGHT = 2
 _LARGE_BYTES = 1 << 20
 # One core copies several times slower than PCIe, so copies of this size and more are shared out.
-_SHARED_BYTES = 2 << 20
+_SHARED_BYTES = 4 << 20
 # Large results are handed out in pinned memory, saving a copy, until this much is pinned.
 _PINNED_LIMIT_BYTES = 2 << 30
 
@@ -115,7 +115,7 @@ class Transfers:
         def copy_share(start: int) -> None:
             np.copyto(target[start : start + share], source[start : start + share], casting="unsafe")
 
-        share = max(-(-len(target) // self._workers), _LARGE_BYTES // target.itemsize)
+        share = max(-(-len(target) // self._workers), _SHARED_BYTES // 2 // target.itemsize)
         if target.nbytes < _SHARED_BYTES:
             np.copyto(target, source, casting="unsafe")
         else:

@@ -153,3 +153,22 @@ def test_the_block_takes_in_a_cluster_that_it_nearly_holds(monkeypatch, communit
         assert_eigenpairs(executor, adjacency_of(graph), 32 if widens else 20)
     assert len(widths) == 1 + widens
     assert widths[-1] >= communities
+
+
+@pytest.mark.parametrize("name", [name for name in DEVICES if name != "model"])
+def test_the_reordered_copy_follows_new_values(open_hal, monkeypatch, name):
+    for constant, value in {"CACHE_BYTES": 1000, "_REGION": 64, "_CELL": 8, "_REACH": 256}.items():
+        monkeypatch.setattr(ordering, constant, value)
+    hub = sp.csr_array((np.ones(300), (np.full(300, 7), np.arange(300))), shape=(N, N))
+    matrix, rng, hal = pattern_of("shuffled mesh") + hub, np.random.default_rng(0), open_hal(name)
+    mapper, x = MemoryMapper(hal), rng.integers(9, size=(N, 8))
+    arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "values": matrix.data, "x": x, "out": x}
+    addresses = {name: mapper.allocate(name, 1) for name in arrays}
+    for name, array in arrays.items():
+        mapper.to_device(addresses[name], array, "index" if name.startswith("ind") else "float32")
+    operand = hal.describe(Op.SPARSE_STEP, **{name: mapper.view(address) for name, address in addresses.items()})
+    for _ in range(2):
+        matrix.data[:] = rng.integers(9, size=matrix.nnz)
+        mapper.to_device(addresses["values"], matrix.data, "float32")
+        hal.execute(Op.SPARSE_STEP.opcode, Op.SPARSE_STEP.sub_opcode, operand=operand)
+        np.testing.assert_array_equal(mapper.from_device(addresses["out"]), matrix @ x)

@@ -1,44 +1,70 @@
 // The fused sparse step. A thread owns PACK neighbouring columns of one row, so the threads of a row
 // together read whole rows of x in aligned vector loads.
 
+// It mostly waits on memory. Where a multiprocessor can hold 2,048 threads, it keeps to the registers that allow it.
+#if (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000) && PACK == 4 && !FIXED
+#define CROWDED __launch_bounds__(256, 8)
+#define AHEAD 4
+#else
+#define CROWDED
+#define AHEAD 3
+#endif
+#ifndef ORDERED
+#define ORDERED 0
+#endif
+
 // A 64-bit division costs a GPU as much as a short row does.
 #define LOCATE(item, count)                                                       \
     i64 thread = THREAD;                                                          \
     if (thread >= count * packs) return;                                          \
     int item = thread >> 32 ? thread / packs : (u32)thread / (u32)packs;          \
-    int slot = thread - item * packs, col = slot * PACK
+    int slot = (u32)thread - (u32)item * (u32)packs, col = slot * PACK
 
-FUNCTION sums gather(GLOBAL const int *indices, GLOBAL const number *values, int start, int end,
-                     GLOBAL const number *x, i64 stride) {
+typedef struct __attribute__((aligned(2 * sizeof(number)))) { int col; number value; } pair;
+
+// AHEAD rows of x are on their way at once, up to the row's very end.
+FUNCTION sums gather(bool paired, GLOBAL const pair *pairs, GLOBAL const int *indices, GLOBAL const number *values,
+                     u32 start, u32 end, GLOBAL const number *x, u32 stride) {
     sums total;
     EACH(j) total.at[j] = empty_sum();
-#pragma unroll 4
-    for (int entry = start; entry < end; entry++) {
-        pack neighbour = *(GLOBAL const pack *)(x + indices[entry] * stride);
-        number value = values[entry];
-        ADD_MULTIPLE(total, value, neighbour);
+#pragma unroll 1
+    for (; start < end; start += AHEAD) {
+        pair entries[AHEAD];
+        pack neighbours[AHEAD];
+        UNROLLED(i, AHEAD) {
+            u32 entry = min(start + i, end - 1);
+            if (paired) entries[i] = pairs[entry];
+            else entries[i].col = indices[entry], entries[i].value = values[entry];
+        }
+        UNROLLED(i, AHEAD) neighbours[i] = *(GLOBAL const pack *)(x + (u64)(u32)entries[i].col * stride);
+        UNROLLED(i, AHEAD) if (start + i < end) ADD_MULTIPLE(total, entries[i].value, neighbours[i]);
     }
     return total;
 }
 
-KERNEL sum_segments(ARRAY(const int, indices), ARRAY(const number, values), ARRAY(const number, x),
-                    ARRAY(const int, segments), ARRAY(sums, partials), i64 count, i64 packs) {
+KERNEL CROWDED
+sum_segments(ARRAY(const int, indices), ARRAY(const number, values), ARRAY(const number, x),
+             ARRAY(const int, segments), ARRAY(sums, partials), i64 count, i64 packs) {
     LOCATE(segment, count);
-    partials[thread] = gather(&ITEM(indices, 0), &ITEM(values, 0), segments[2 * segment],
+    partials[thread] = gather(0, 0, &ITEM(indices, 0), &ITEM(values, 0), segments[2 * segment],
                               segments[2 * segment + 1], &AT(x, 0, col), x_stride);
 }
 
-KERNEL sparse_step(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(const number, values),
-                   ARRAY(const number, diagonal), ARRAY(const number, x), ARRAY(const number, z),
-                   ARRAY(number, out), scalar alpha, scalar beta, scalar gamma, ROUNDING,
-                   ARRAY(const int, row_segments), ARRAY(const sums, partials), ARRAY(const int, order), i64 rows,
-                   i64 packs) {
+// With ORDERED, turn t is row order[t], and its entries are `pairs` from starts[t] on.
+KERNEL CROWDED
+sparse_step(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(const number, values),
+            ARRAY(const number, diagonal), ARRAY(const number, x), ARRAY(const number, z),
+            ARRAY(number, out), scalar alpha, scalar beta, scalar gamma, ROUNDING,
+            ARRAY(const int, row_segments), ARRAY(const sums, partials), ARRAY(const int, order),
+            ARRAY(const int, starts), ARRAY(const pair, pairs), i64 rows, i64 packs) {
     LOCATE(turn, rows);
-    int row = order ? order[turn] : turn;
-    int start = ITEM(indptr, row), end = ITEM(indptr, row + 1);
-    bool is_long = end - start > LONG_ROW;
-    sums total = gather(&ITEM(indices, 0), &ITEM(values, 0), start, is_long ? start : end, &AT(x, 0, col), x_stride);
-    if (is_long) {
+    GLOBAL const int *bounds = ORDERED ? starts + turn : &ITEM(indptr, turn);
+    int row = ORDERED ? order[turn] : turn, start = bounds[0], end = bounds[1];
+    sums total;
+    if (end - start <= LONG_ROW) {
+        total = gather(ORDERED, pairs, &ITEM(indices, 0), &ITEM(values, 0), start, end, &AT(x, 0, col), x_stride);
+    } else {
+        EACH(j) total.at[j] = empty_sum();
         int last = row_segments[2 * (i64)row + 1];
 #pragma unroll 4
         for (int segment = row_segments[2 * (i64)row]; segment < last; segment++) {
@@ -47,16 +73,30 @@ KERNEL sparse_step(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(co
         }
     }
 
-    pack own = PACK_AT(x, row, col), result;
+    pack own = PACK_AT(x, row, col), earlier, result;
+    if (z) earlier = PACK_AT(z, row, col);
     if (diagonal) {
         number value = ITEM(diagonal, row);
         ADD_MULTIPLE(total, value, own);
     }
     EACH(j) total.at[j] = add_product(product(alpha, rounded(total.at[j], shift, clamped)), beta, own.at[j]);
-    if (z) {
-        pack earlier = PACK_AT(z, row, col);
-        ADD_MULTIPLE(total, gamma, earlier);
-    }
+    if (z) ADD_MULTIPLE(total, gamma, earlier);
     EACH(j) result.at[j] = rounded(total.at[j], scalar_shift, clamped);
     PACK_AT(out, row, col) = result;
+}
+
+KERNEL measure_turns(ARRAY(const int, indptr), ARRAY(const int, order), i64 rows, ARRAY(int, lengths)) {
+    if (THREAD < rows) lengths[THREAD] = ITEM(indptr, order[THREAD] + 1) - ITEM(indptr, order[THREAD]);
+    if (THREAD == rows) lengths[rows] = 0;
+}
+
+// `packs` threads share a row. A long row's places stay unused.
+KERNEL pair_entries(ARRAY(const int, indptr), ARRAY(const int, indices), ARRAY(const number, values),
+                    ARRAY(const int, order), ARRAY(const int, starts), ARRAY(pair, pairs), i64 rows, i64 packs) {
+    LOCATE(turn, rows);
+    int from = ITEM(indptr, order[turn]), to = starts[turn], length = starts[turn + 1] - to;
+    for (int i = slot; i < length && length <= LONG_ROW; i += packs) {
+        pair entry = {ITEM(indices, from + i), ITEM(values, from + i)};
+        pairs[to + i] = entry;
+    }
 }
