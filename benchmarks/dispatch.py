@@ -68,11 +68,12 @@ def race(size: int, library: str, devices: Sequence[str]) -> dict[str, Any]:
     start = time.perf_counter()
     choice = dispatched.explain(*arrays).device
     deciding = time.perf_counter() - start
-    contenders = {"function": product, "dispatched": dispatched}
-    for name in devices:
+    contenders = {"function": product}
+    for name in reversed(devices):  # the BLAS threads spin on for a while, which should not fall on the best device
         forced: Any = optimize("matmul", policy="order_probe", prefer=name)(product)
         if forced.explain(*arrays).device == name:
             contenders[name] = forced
+    contenders["dispatched"] = dispatched
     for name, contender in contenders.items():
         error = np.linalg.norm(fetch(contender(*arrays))[:CHECKED_ROWS] - expected)
         if not error <= 2e-5 * np.linalg.norm(expected):
@@ -93,13 +94,20 @@ def race(size: int, library: str, devices: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def measure(sizes: Sequence[int] = SIZES, library: str = "numpy") -> dict[str, Any]:
+def measure(
+    sizes: Sequence[int] = SIZES, library: str = "numpy", report: Callable[[dict[str, Any]], None] = lambda _: None
+) -> dict[str, Any]:
     """Every decision is made afresh, in a store of its own."""
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, SMGP_DECISIONS=f"{folder}/store.json"):
         cached_call = overhead()
         devices = {info.name: info.description for info in survey()[0] if info.kind in ("card", "gpu", "cpu")}
-        results = {size: race(size, library, list(devices)) for size in sizes}
-    return {"on": devices, "arrays": library, "cached_call": cached_call, "sizes": results}
+        facts = {"on": devices, "arrays": library, "cached_call": cached_call}
+        report(facts)
+        results = {}
+        for size in sizes:
+            results[size] = race(size, library, list(devices))
+            report({"size": size} | results[size])
+    return facts | {"sizes": results}
 
 
 def main() -> None:
@@ -107,11 +115,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--arrays", choices=["numpy", "cupy", "torch"], default="numpy", help="the last two, on a GPU")
     options = parser.parse_args()
-    figures = measure(options.sizes, options.arrays)
-    sizes = figures.pop("sizes")
-    print(json.dumps(figures))
-    for size, result in sizes.items():
-        print(json.dumps({"size": size} | result))
+    measure(options.sizes, options.arrays, lambda figures: print(json.dumps(figures), flush=True))
 
 
 if __name__ == "__main__":

@@ -142,11 +142,8 @@ def _race(names: list[str], trial: Trial, function_ms: float, settings: Settings
                 break
 
     for name in sorted(names, key=FUNCTION.__eq__):
-        if (
-            name == FUNCTION
-            and function_ms > _LONG_MS
-            and not best / settings.early_exit < function_ms < best * settings.early_exit
-        ):
+        is_far_off = not best / settings.early_exit < function_ms < best * settings.early_exit
+        if name == FUNCTION and function_ms > _LONG_MS and is_far_off:
             times[name].append(function_ms)
         else:
             time_runs(name)

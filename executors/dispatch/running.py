@@ -37,6 +37,7 @@ def _in_place(executor: HWExecutor, call: Call, format: Format, dtype: str) -> A
     library = call.library
     arrays = [library.packed(array, format.value) for array in call.arrays]
     out = library.empty(call.result_shape, format.value, arrays[0])
+    library.finish(out)  # the call waits for its result anyway
     with executor.offload("matmul") as device:
         assert device is not None
         gpu: Any = device.hal.back_end
