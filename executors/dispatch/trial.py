@@ -72,9 +72,9 @@ class Trial:
             else:
                 try:
                     result = call.run(self._function)
-                except (DeviceError, *call.library.memory_errors):  # it may itself use a device
-                    raise
                 except Exception as error:
+                    if isinstance(error, (DeviceError, *call.library.memory_errors)):  # it may itself use a device
+                        raise
                     raise UnfitError(f"on test data it raised {error!r}") from None
             call.library.finish(call.arrays[-1])
             return (time.perf_counter() - start) * 1e3, result
