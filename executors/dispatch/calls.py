@@ -95,6 +95,7 @@ class Reader:
         self._names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self.owners = int(self._names[:1] in (["self"], ["cls"]))
         self._defaults = {p.name: p.default for p in parameters if p.name in operation.options}
+        self._none_by_default = {p.name for p in parameters if p.default is None}
 
     def read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """Raises ValueError, with the reason, for a call that only the function can answer."""
@@ -106,6 +107,7 @@ class Reader:
         if repeated := kwargs.keys() & self._names[: len(args)]:
             raise ValueError(f"{min(repeated)} is given twice")
         others |= {name: value for name, value in kwargs.items() if name not in places}
+        others = {n: value for n, value in others.items() if value is not None or n not in self._none_by_default}
         if unknown := others.keys() - operation.options:
             raise ValueError(f"{operation.name} has no argument {min(unknown)}")
         options = {name: _sizes(name, value) for name, value in sorted((self._defaults | others).items())}

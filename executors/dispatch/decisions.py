@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ STORE_VERSION = 1
 MOST_DECISIONS = 2000  # the oldest go first
 OUT_OF_MEMORY = "out of memory"
 _LOCK_SECONDS = 10
+_QUESTION = ("function", "fingerprint", *Problem._fields, "policy", "settings")
 
 _log = logging.getLogger("smgp")
 
@@ -58,10 +60,6 @@ class Decision:
     def problem(self) -> Problem:
         return Problem(self.operation, self.shape_class, self.dtype, self.arrays)
 
-    @property
-    def question(self) -> tuple[object, ...]:
-        return self.function, self.fingerprint, self.problem, self.policy, self.settings
-
     def median_ms(self, name: str) -> float | None:
         return next((candidate.median_ms for candidate in self.candidates if candidate.name == name), None)
 
@@ -70,42 +68,37 @@ class NewerStoreError(ValueError):
     """The file belongs to a later release, and must be left as it is."""
 
 
+@cache
+def warn_once(message: str) -> None:
+    """For a cause that would otherwise be reported at every new shape class."""
+    _log.warning("%s", message)
+
+
 def load() -> list[Decision]:
     """Oldest first. A file that is missing or damaged holds none; so does a damaged entry."""
-    path = store_path()
-    try:
-        content = json.loads(path.read_bytes())
-        version = content["version"]
-        entries = list(content["decisions"]) if version == STORE_VERSION else []
-    except FileNotFoundError:
-        return []
-    except (ValueError, KeyError, TypeError, RecursionError):
-        _log.warning("%s is damaged; its decisions will be made again", path)
-        return []
-    if isinstance(version, int) and version > STORE_VERSION:
-        raise NewerStoreError(f"{path} has version {version}, from a later release; this one reads {STORE_VERSION}")
-    return [decision for entry in entries if (decision := _parse(entry))]
+    return [decision for entry in _entries() if (decision := _parse(entry))]
 
 
-def recall(question: Decision) -> list[Decision]:
+def recall(asked: Decision) -> list[Decision]:
     """The stored answers to the same question, for any devices."""
     try:
-        return [decision for decision in load() if decision.question == question.question]
+        return [decision for entry in _entries() if _answers(entry, asked) and (decision := _parse(entry))]
     except (OSError, NewerStoreError):
         return []  # `remember` says why
 
 
 def remember(decision: Decision) -> None:
     """A store that cannot be written costs only time, so it is no error."""
-    if any(candidate.status == OUT_OF_MEMORY for candidate in decision.candidates):
-        return  # the next run may have more
+    if decision.median_ms(decision.device) is None or any(c.status == OUT_OF_MEMORY for c in decision.candidates):
+        return  # there is no timing to save, or the next run may have more memory
+    entry = vars(decision) | {"candidates": list(map(vars, decision.candidates))}
     try:
         with _locked() as path:
-            outdated = {(decision.question, decision.devices), (decision.question, "")}
-            kept = [old for old in load() if (old.question, old.devices) not in outdated]
-            _write(path, [*kept, decision][-MOST_DECISIONS:])
+            outdated = decision.devices, ""
+            kept = [old for old in _entries() if not (_answers(old, decision) and old.get("devices") in outdated)]
+            _write(path, [*kept, entry][-MOST_DECISIONS:])
     except (OSError, NewerStoreError) as error:
-        _log.warning("The decision for %s is kept in memory only: %s", decision.function, error)
+        warn_once(f"Decisions are kept in memory only: {error}")
 
 
 def clear() -> int:
@@ -118,6 +111,27 @@ def clear() -> int:
     return count
 
 
+def _entries() -> list[dict[str, Any]]:
+    """Unparsed, since a new shape class needs few of them, and parsing them all takes longer than deciding."""
+    path = store_path()
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["version"]
+        entries = list(content["decisions"]) if version == STORE_VERSION else []
+    except FileNotFoundError:
+        return []
+    except (ValueError, KeyError, TypeError, RecursionError):
+        warn_once(f"{path} is damaged; its decisions will be made again")
+        return []
+    if isinstance(version, int) and version > STORE_VERSION:
+        raise NewerStoreError(f"{path} has version {version}, from a later release; this one reads {STORE_VERSION}")
+    return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def _answers(entry: dict[str, Any], asked: Decision) -> bool:
+    return all(entry.get(name) == getattr(asked, name) for name in _QUESTION)
+
+
 @contextmanager
 def _locked() -> Iterator[Path]:
     path = store_path()
@@ -126,13 +140,12 @@ def _locked() -> Iterator[Path]:
         yield path
 
 
-def _write(path: Path, decisions: list[Decision]) -> None:
-    entries = [vars(decision) | {"candidates": list(map(vars, decision.candidates))} for decision in decisions]
+def _write(path: Path, entries: list[dict[str, Any]]) -> None:
     with replacing(path) as stream:
         stream.write(json.dumps({"version": STORE_VERSION, "decisions": entries}).encode())
 
 
-def _parse(entry: Any) -> Decision | None:
+def _parse(entry: dict[str, Any]) -> Decision | None:
     try:
         candidates = tuple(
             Candidate(str(c["name"]), str(c["status"]), str(c["note"]), tuple(map(float, c["times_ms"])))

@@ -77,6 +77,11 @@ def _key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
     return tuple(key)
 
 
+def _short_of_memory(function: Callable[..., Any], error: Exception) -> Decision:
+    _log.warning("%s runs as written this time: %s", identity.name_of(function), error)
+    return Decision(FUNCTION, f"memory is short: {error}")
+
+
 class Dispatcher:
     """The decisions of one function."""
 
@@ -102,7 +107,7 @@ class Dispatcher:
         try:
             return running.run(decision.device, call, format, decision.result_dtype)
         except call.library.memory_errors as error:
-            _log.warning("%s runs as written this time: %s", decision.function, error)
+            _short_of_memory(self.function, error)
             return None
 
     def explain(self, *args: Any, **kwargs: Any) -> Decision:
@@ -128,6 +133,8 @@ class Dispatcher:
                 return Decision(FUNCTION, "another decision is being made"), None, False
             try:
                 decision, agrees = self._settle(call)
+            except call.library.memory_errors as error:
+                return _short_of_memory(self.function, error), None, False
             finally:
                 _deciding.release()
         if not agrees:
@@ -137,7 +144,7 @@ class Dispatcher:
     def _settle(self, call: Call) -> tuple[Decision, bool]:
         problem, chosen = call.problem, settings.resolve(self.given)
         if decision := self._decided.get(problem):
-            agrees = decision.device == FUNCTION or policy.still_holds(decision, self.function, call, chosen)
+            agrees = policy.still_holds(decision, self.function, call, chosen)
         else:
             decision, agrees = self._recall_or_decide(call, chosen), True
         if len(self._agrees) >= _MOST_REMEMBERED:
@@ -151,10 +158,9 @@ class Dispatcher:
         self._fingerprint = self._fingerprint or identity.digest(self._state(call))
         asked = policy.question(identity.name_of(self.function), self._fingerprint, call, chosen)
         for stored in reversed(decisions.recall(asked)):
+            is_for_these_devices = not stored.devices or stored.devices == policy.hardware(chosen)
             # The store saves the timing. Agreement is never taken from it.
-            if (not stored.devices or stored.devices == policy.hardware(chosen)) and (
-                stored.device == FUNCTION or policy.still_holds(stored, self.function, call, chosen)
-            ):
+            if is_for_these_devices and policy.still_holds(stored, self.function, call, chosen):
                 return stored
         decision = policy.decide(asked, self.function, call, chosen)
         decisions.remember(decision)

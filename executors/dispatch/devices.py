@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -38,10 +39,12 @@ def are_usable() -> bool:
 
 
 def check_names(names: tuple[str, ...]) -> None:
-    known = [FUNCTION, *_back_ends()] if names else []
+    """A device may be missing from this machine, but a name that no machine has is a mistake."""
     for name in names:
-        if name.partition(":")[0] not in known and not name.startswith("/dev/smgpu"):
-            raise ValueError(f"there is no device {name!r} to prefer; there are {', '.join(known)}")
+        is_card = re.fullmatch(r"/dev/smgpu\d+", name)
+        if not (name == FUNCTION or is_card or re.sub(r":\d+$", "", name) in _back_ends()):
+            known = ", ".join([FUNCTION, *_back_ends(), "/dev/smgpuN"])
+            raise ValueError(f"there is no device {name!r} to prefer; there are {known}")
 
 
 def lineup(prefer: tuple[str, ...]) -> dict[str, DeviceInfo | str | None]:

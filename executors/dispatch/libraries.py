@@ -124,7 +124,7 @@ class Torch(NumPy):
         return bool(is_dual or array.is_neg() or (array.is_cuda and torch.cuda.is_current_stream_capturing()))
 
     def to_host(self, array: Any) -> Array:
-        return np.asarray(array.cpu().numpy())
+        return np.from_dlpack(array.cpu())  # `numpy()` would stop the caller from ever resizing the tensor
 
     def from_host(self, values: Array, like: Any) -> Any:
         return self._torch.from_numpy(values).to(like.device)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import statistics
 from collections.abc import Callable
@@ -12,9 +11,9 @@ from typing import Any
 from smgp import __version__
 from smgp.executors.dispatch import devices
 from smgp.executors.dispatch.calls import Call
-from smgp.executors.dispatch.decisions import OUT_OF_MEMORY, Candidate, Decision
+from smgp.executors.dispatch.decisions import OUT_OF_MEMORY, Candidate, Decision, warn_once
 from smgp.executors.dispatch.settings import FUNCTION, Settings
-from smgp.executors.dispatch.trial import Trial, UnfitError, require_room
+from smgp.executors.dispatch.trial import Trial, UnfitError
 from smgp.hal.device import DeviceInfo
 from smgp.hal.errors import DeviceMemoryError
 from smgp.hal.formats import Format
@@ -24,8 +23,6 @@ FLOOR_MS = 0.1
 _MAY_BE_COLD_MS = 50  # a first call this long may still belong to such a function
 _LONG_MS = 1000  # a function that takes this long gains nothing from warming up
 _CLOSE = 1.5  # candidates within this factor of the fastest are timed again
-
-_log = logging.getLogger("smgp")
 
 
 def question(function: str, fingerprint: str, call: Call, settings: Settings) -> Decision:
@@ -44,21 +41,22 @@ def hardware(settings: Settings) -> str:
 def decide(
     asked: Decision, function: Callable[..., Any], call: Call, settings: Settings, floor_ms: float = FLOOR_MS
 ) -> Decision:
-    try:
-        require_room(sum(call.counts))
-    except ValueError as error:
-        return replace(asked, reason=str(error))
+    if settings.prefer[:1] == (FUNCTION,) and (settings.policy == "order_probe" or not settings.prefer[1:]):
+        return replace(asked, reason="the function is preferred")
     try:
         return _decide(asked, function, call, settings, floor_ms)
     except call.library.memory_errors as error:
-        candidates = *asked.candidates, Candidate("any device", OUT_OF_MEMORY, str(error))
-        return replace(asked, reason="the test data does not fit in memory", candidates=candidates)
+        reason = f"the test data does not fit in memory: {error}"
     except UnfitError as error:
-        return replace(asked, reason=f"no device can stand in for the function: {error}")
+        reason = f"no device can stand in for the function: {error}"
+    warn_once(f"{asked.function} runs as written, because {reason}")
+    return replace(asked, reason=reason)
 
 
 def still_holds(decision: Decision, function: Callable[..., Any], call: Call, settings: Settings) -> bool:
-    """A quick check of a device that was chosen before."""
+    """A quick check of what was chosen before."""
+    if decision.device == FUNCTION:
+        return True
     try:
         trial = Trial(function, call, settings.format, small=True)
     except UnfitError:
@@ -68,8 +66,6 @@ def still_holds(decision: Decision, function: Callable[..., Any], call: Call, se
 
 def _decide(asked: Decision, function: Callable[..., Any], call: Call, settings: Settings, floor_ms: float) -> Decision:
     by_time = settings.policy == "benchmark"
-    if settings.prefer[:1] == (FUNCTION,) and not (by_time and settings.prefer[1:]):
-        return replace(asked, reason="the function is preferred")
     # The small trial comes first: it pays for the function's imports, and shows if it changes its arguments.
     small = Trial(function, call, settings.format, small=True)
     full = Trial(function, call, settings.format)
@@ -87,18 +83,18 @@ def _decide(asked: Decision, function: Callable[..., Any], call: Call, settings:
             candidates[name] = Candidate(name, "not tried", "an earlier candidate agrees")
         else:
             candidates[name] = _examine(name, info, call, small, full)
-        if candidates[name].status == "wrong":
-            _log.warning("%s is not used for %s: %s", name, asked.function, candidates[name].note)
+        if candidates[name].status in ("wrong", OUT_OF_MEMORY):
+            warn_once(f"{name} is not used for {asked.function}: {candidates[name].note}")
     agreeing = [name for name, candidate in candidates.items() if candidate.status == "ok"]
     times = _race(agreeing, full, quickest, settings) if by_time else {agreeing[0]: [full.milliseconds(agreeing[0])]}
     ranked = sorted(times, key=lambda name: statistics.median(times[name]))
-    if not by_time:
-        reason = "it is the first in order that agrees with the function"
-    elif ranked[1:]:
+    if agreeing == [FUNCTION]:
+        reason = "no device is available and agrees with the function"
+    elif by_time:
         ratio = statistics.median(times[ranked[1]]) / statistics.median(times[ranked[0]])
         reason = f"it is the fastest: {ranked[1]} takes {ratio:.2f} times as long"
-    if agreeing == [FUNCTION] and (by_time or next(iter(candidates)) != FUNCTION):
-        reason = "no device is available and agrees with the function"
+    else:
+        reason = "it is the first in order that agrees with the function"
     timed = tuple(replace(candidate, times_ms=tuple(times.get(name, ()))) for name, candidate in candidates.items())
     found: dict[str, Any] = {"device": ranked[0], "reason": reason, "candidates": timed, "result_dtype": full.dtype}
     return replace(asked, **found, devices=hardware(settings))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -53,8 +54,8 @@ def _count(least: int) -> Callable[[Any], int]:
 
 
 def _factor(value: Any) -> float:
-    if not float(value) >= 1:
-        raise ValueError("it must be at least 1")
+    if not 1 <= float(value) < math.inf:
+        raise ValueError("it must be a finite number of at least 1")
     return float(value)
 
 

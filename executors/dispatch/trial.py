@@ -25,25 +25,29 @@ class UnfitError(Exception):
 
 
 def require_room(numbers: int) -> None:
-    require_memory(numbers * _BYTES_PER_NUMBER, "Checking devices at this size", "smaller arrays can be dispatched")
+    try:
+        require_memory(numbers * _BYTES_PER_NUMBER, "Checking devices at this size", "smaller arrays can be dispatched")
+    except ValueError as error:
+        raise MemoryError(error) from None
 
 
 class Trial:
     """A call's likeness on random data, and the function's answer to it. The caller's own data is never used."""
 
     def __init__(self, function: Callable[..., Any], real: Call, format: Format | None, small: bool = False) -> None:
+        if not small:
+            require_room(sum(real.counts))
         operation, rng = real.operation, np.random.default_rng(0)
         values, self._magnitude = operation.probe(operation.small(real.arrays, rng) if small else real.arrays, rng)
         if "float64" in real.dtypes and format in (None, Format.FLOAT64):
             values = [array * np.float64(1 + 2**-30 / 3) for array in values]  # bits that float32 would lose
         self._function, self._call = function, real.with_values(values)
-        self._spare = self._call.with_values(values) if small else None
         self.first_ms, result = self._timed(FUNCTION)
         self.dtype = self._check_result(result)
         self.format = format or Format(self.dtype)
         self._expected = self._call.library.to_host(result).copy()
-        if self._spare is not None:
-            self._check_arguments(self._spare, result)
+        if small:
+            self._check_arguments(real.with_values(values), result)
 
     def milliseconds(self, candidate: str) -> float:
         return self._timed(candidate)[0]
@@ -86,8 +90,10 @@ class Trial:
         if tuple(result.shape) != call.result_shape:
             raise UnfitError(f"it returns shape {tuple(result.shape)}, not {call.result_shape}")
         dtype = call.library.dtype(result)
-        if dtype is None or (dtype == "float32" and "float64" in call.dtypes):
-            raise UnfitError(f"it returns {result.dtype}, or a result that needs a gradient")
+        if dtype is None:
+            raise UnfitError(f"it returns {result.dtype}, not plain float32 or float64 that needs no gradient")
+        if dtype == "float32" and "float64" in call.dtypes:
+            raise UnfitError("it returns float32 for float64 arguments")
         return dtype
 
     def _check_arguments(self, untouched: Call, result: Any) -> None:

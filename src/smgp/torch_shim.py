@@ -16,16 +16,16 @@ __all__ = ["matmul", "relu"]
 
 def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     """`torch.matmul`. Products of two float32 or float64 matrices are dispatched."""
-    if not (_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 2):
+    if not (_is_plain(a) and _is_plain(b) and a.ndim == b.ndim == 2 and a.dtype == b.dtype):
         return torch.matmul(a, b)
-    return _Matmul.apply(a, b) if a.requires_grad or b.requires_grad else _product(a, b)
+    return _Matmul.apply(a, b) if a.requires_grad or b.requires_grad else _Matmul.forward(a, b)
 
 
 def relu(x: torch.Tensor) -> torch.Tensor:
     """`torch.relu`. float32 and float64 tensors are dispatched."""
     if not _is_plain(x):
         return torch.relu(x)
-    return _Relu.apply(x) if x.requires_grad else _rectified(x)
+    return _Relu.apply(x) if x.requires_grad else _Relu.forward(x)
 
 
 def _is_plain(x: Any) -> bool:
@@ -40,7 +40,8 @@ def _is_plain(x: Any) -> bool:
 
 
 def _values(x: torch.Tensor) -> torch.Tensor:
-    return x.detach() if x.requires_grad else x  # batched gradients cannot be detached
+    """A plain tensor. Only the others are detached, because a batched gradient cannot be."""
+    return x if type(x) is torch.Tensor and not x.requires_grad else x.detach()
 
 
 @optimize("matmul")

@@ -71,6 +71,19 @@ def test_explain_takes_the_users_function_with_its_settings(smgp, tmp_path):
     assert "for element" in result["candidates"][0]["note"]
 
 
+def test_explain_passes_on_the_options_given_and_no_others(smgp, tmp_path):
+    source = "from smgp.cli.explain import conv2d\ndef same(x, w, padding=1): return conv2d(x, w, 1, padding)"
+    (tmp_path / "own_windows.py").write_text(source)
+    command = "policy explain conv2d --arg-shape 1x1x8x8 --arg-shape 1x1x3x3 --function own_windows:same --json"
+    classes = [smgp(command + option)["shape_class"] for option in ("", " --padding 0")]
+    assert classes == ["1x1x8x8, 1x1x3x3, padding 1", "1x1x8x8, 1x1x3x3, padding 0"]
+
+
+def test_explain_says_why_the_users_module_cannot_be_imported(smgp, tmp_path):
+    (tmp_path / "own_mistake.py").write_text("def f(:")
+    assert "SyntaxError" in smgp("policy explain relu --arg-shape 3 --function own_mistake:f", 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -85,7 +98,7 @@ def test_explain_takes_the_users_function_with_its_settings(smgp, tmp_path):
         ("relu --arg-shape 3 --iters 0", "iters cannot be 0"),
         ("relu --arg-shape 3 --prefer tpu", "no device 'tpu'"),
         ("relu --arg-shape 3 --format q8.24", "not in q8.24"),
-        ("relu --arg-shape 3 --function nowhere:f", "names no function"),
+        ("relu --arg-shape 3 --function nowhere:f", "No module named 'nowhere'"),
         ("relu --arg-shape 3 --function math:pi", "is not a function"),
         ("conv2d --arg-shape 1x1x2x2 --arg-shape 1x1x3x3", "larger than the image"),
     ],

@@ -2,6 +2,12 @@ import pytest
 from support import REAL_DEVICES
 
 from smgp import optimize
+from smgp.executors.dispatch import decisions, devices
+
+
+@pytest.fixture(autouse=True)
+def _no_warning_was_given():
+    decisions.warn_once.cache_clear()
 
 
 @pytest.fixture(params=REAL_DEVICES)
@@ -22,7 +28,6 @@ def forced():
 @pytest.fixture
 def instructions():
     """How many instructions a device has run for dispatch."""
-    from smgp.executors.dispatch import devices
 
     def count(device="model", format=None):
         with devices.using(device, format) as executor:

@@ -65,6 +65,18 @@ def test_the_shim_is_pytorch_for_everything_else(shim_on):
     torch.testing.assert_close(*(torch.autograd.grad(y, special, torch.ones(6)) for y in (ours, theirs)))
 
 
+def test_the_shim_dispatches_frozen_parameters_and_leaves_tensors_resizable(shim_on, instructions):
+    shim = shim_on("model")
+    a, b = tensors((3, 4), (4, 2), dtype=torch.float32)
+    frozen = torch.nn.Parameter(b, requires_grad=False)
+    for _ in range(2):  # the first round decides
+        before = instructions()
+        torch.testing.assert_close(shim.matmul(a, frozen), a @ b)
+        torch.testing.assert_close(shim.relu(frozen), b.relu())
+    assert instructions() - before == 2
+    assert a.resize_(100).shape == (100,)
+
+
 def test_the_shim_says_what_is_missing():
     code = "import sys; sys.modules['torch'] = None; import smgp.torch_shim"
     assert "needs PyTorch" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

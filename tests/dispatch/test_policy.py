@@ -143,6 +143,9 @@ def test_imports_and_small_calls_load_no_device_library():
         (product, {}, "one of matmul, spmm"),
         ("matmul", {"policy": "fastest"}, "benchmark or order_probe"),
         ("matmul", {"prefer": "metal"}, "no device 'metal'"),
+        ("matmul", {"prefer": "opencl:first"}, "no device 'opencl:first'"),
+        ("matmul", {"prefer": "/dev/smgpuN"}, "no device '/dev/smgpun'"),
+        ("matmul", {"prefer": "function:1"}, "no device 'function:1'"),
         ("matmul", {"prefer": 3}, "prefer cannot be 3"),
         ("matmul", {"format": "bits"}, "one of float32"),
         ("relu", {"format": "q8.24"}, "not in q8.24"),
@@ -168,6 +171,7 @@ def test_only_plain_functions_are_taken():
         ("SMGP_POLICY_ITERS", "0", "from 1 to"),
         ("SMGP_POLICY_WARMUP", "1.5", "whole number"),
         ("SMGP_POLICY_EARLY_EXIT", "nan", "at least 1"),
+        ("SMGP_POLICY_EARLY_EXIT", "inf", "finite"),
         ("SMGP_PREFER", "cuda,tpu", "no device 'tpu'"),
     ],
 )
@@ -224,6 +228,15 @@ def test_writers_lose_nothing_of_each_others_and_the_oldest_go(monkeypatch):
     assert decisions.load() == [stored("a"), stored("b")]
 
 
+def test_a_new_decision_parses_no_others(costs, monkeypatch):
+    decisions.remember(stored("another"))
+    costs.set(function=0.01)
+    with monkeypatch.context() as patch:
+        patch.delattr(decisions, "_parse")
+        decision = decide()
+    assert decisions.load() == [stored("another"), decision]
+
+
 VERSION_1 = """{"version": 1, "decisions": [{"device": "cuda", "reason": "it is the fastest", "candidates": [
 {"name": "cuda", "status": "ok", "note": "", "times_ms": [1, 2.5, 9]}], "function": "m.f", "fingerprint": "0f",
 "operation": "relu", "shape_class": "8", "dtype": "float32", "arrays": "numpy", "policy": "benchmark",
@@ -243,7 +256,7 @@ def test_a_damaged_store_is_replaced(costs, caplog, damage):
     costs.set(function=0.01)
     store_path().write_bytes(damage)
     assert [decide()] == decisions.load()
-    assert "is damaged" in caplog.text
+    assert caplog.text.count("is damaged") == 1
 
 
 def test_a_newer_store_is_left_alone(costs, caplog):
@@ -256,10 +269,10 @@ def test_a_newer_store_is_left_alone(costs, caplog):
     assert store_path().read_text() == '{"version": 2}'
 
 
-def test_a_store_that_cannot_be_written_costs_only_a_warning(costs, caplog, monkeypatch, tmp_path):
+def test_a_store_that_cannot_be_written_costs_one_warning(costs, caplog, monkeypatch, tmp_path):
     costs.set(function=0.01)
     (tmp_path / "file").touch()
     monkeypatch.delenv("SMGP_DECISIONS")
     monkeypatch.setenv("SMGP_CACHE", str(tmp_path / "file"))
-    assert decide().device == "function"
-    assert "in memory only" in caplog.text
+    assert decide().device == decide(A[:22]).device == "function"
+    assert caplog.text.count("in memory only") == 1

@@ -186,6 +186,16 @@ def test_other_arguments_reach_the_function(forced):
     assert compiled(A, B, out=out) is out
 
 
+def test_none_for_a_parameter_that_defaults_to_it_is_no_further_argument(forced):
+    def biased(a, b, bias=None, gain=1):
+        return (a @ b if bias is None else a @ b + bias) * (gain or 2)
+
+    ours = forced("matmul", biased)
+    assert ours.explain(A, B, None).device == ours.explain(A, B, bias=None).device == "model"
+    for args in ((None,), (B[0],), (None, None)):
+        assert_same(ours(A, B, *args), biased(A, B, *args))
+
+
 class Tagged(np.ndarray):
     pass
 
@@ -278,12 +288,36 @@ def test_a_lack_of_memory_means_the_function_and_is_not_stored(forced, monkeypat
     with caplog.at_level(logging.WARNING):
         assert_same(decided(A, B), A @ B)
     assert "runs as written this time: no room" in caplog.text
+    recalling = forced("matmul", product)  # checks the stored choice on a device that is full
+    assert_same(recalling(A, B), A @ B)
+    assert "memory is short" in recalling.explain(A, B).reason
     assert decided.explain(A[:5], B).candidates[0].status == "out of memory"
+    assert "model is not used for" in caplog.text
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "host_memory", lambda: 1000)
+        assert "can spare" in decided.explain(A[:9], B).reason
     monkeypatch.setattr(operations.Matmul, "probe", full)
     assert "does not fit in memory" in decided.explain(A[:7], B).reason
     assert len(decisions.load()) == 1
-    monkeypatch.setattr(limits, "host_memory", lambda: 1000)
-    assert "can spare" in decided.explain(A[:9], B).reason
+
+
+def test_a_function_that_failed_is_reported_once_and_tried_again_in_the_next_run(forced, caplog, tmp_path):
+    path = str(tmp_path / "gain")
+
+    def from_a_file(a, b):
+        with open(path) as file:  # noqa: PTH123
+            return int(file.read()) * a @ b
+
+    ours = forced("matmul", from_a_file)
+    assert [ours.explain(a, B).device for a in (A, A[:5])] == ["function"] * 2
+    assert caplog.text.count("from_a_file runs as written, because") == caplog.text.count("FileNotFoundError") == 1
+    (tmp_path / "gain").write_text("1")
+    assert forced("matmul", from_a_file).explain(A, B).device == "model"
+
+
+def test_a_function_that_narrows_float64_is_left_as_it_is(forced):
+    ours = forced("matmul", lambda a, b: np.float32(a @ b))
+    assert "returns float32 for float64" in ours.explain(A.astype(float), B).reason
 
 
 def test_threads_and_recursion(forced, name):

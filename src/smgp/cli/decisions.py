@@ -7,7 +7,7 @@ import statistics
 from collections import Counter
 from typing import Any
 
-from smgp.cli.output import Report, table
+from smgp.cli.output import Report, figure, table
 from smgp.executors.dispatch import decisions, devices, settings
 from smgp.executors.dispatch.decisions import Candidate, Decision
 from smgp.executors.dispatch.settings import FUNCTION
@@ -18,7 +18,7 @@ def facts_of(decision: Decision) -> dict[str, Any]:
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return "-" if value is None else figure(value)
 
 
 def list_report() -> Report:

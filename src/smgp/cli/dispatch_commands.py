@@ -27,8 +27,8 @@ def explain(
     format: Annotated[str | None, typer.Option(help="Compute in this format. [default: the arrays' own]")] = None,
     warmup: Annotated[int | None, typer.Option(help="Untimed calls of each candidate.")] = None,
     iters: Annotated[int | None, typer.Option(help="Timed calls of each candidate.")] = None,
-    stride: Annotated[int, typer.Option(help="Of a convolution.")] = 1,
-    padding: Annotated[int, typer.Option(help="Of a convolution.")] = 0,
+    stride: Annotated[int | None, typer.Option(help="Of a convolution. [default: the function's own]")] = None,
+    padding: Annotated[int | None, typer.Option(help="Of a convolution. [default: the function's own]")] = None,
     row_entries: Annotated[int, typer.Option(min=1, help="In each row of spmm's random matrix.")] = 8,
     stats: Annotated[bool, typer.Option("--stats", help="Also show the spread of the times.")] = False,
     json: Json = False,
@@ -37,7 +37,8 @@ def explain(
     from smgp.cli.explain import Request, run
 
     settings = {"policy": policy, "prefer": prefer, "format": format, "warmup": warmup, "iters": iters}
-    run(Request(operation, arg_shape, dtype, function, stride, padding, row_entries, settings), stats).show(json)
+    options = {"stride": stride, "padding": padding}
+    run(Request(operation, arg_shape, dtype, function, row_entries, options, settings), stats).show(json)
 
 
 @cache.command("list")

@@ -19,6 +19,7 @@ from smgp.cli.output import Activity, Report, table
 from smgp.executors.dispatch import decisions, devices, identity, policy, settings
 from smgp.executors.dispatch.calls import Reader
 from smgp.executors.dispatch.decisions import Decision
+from smgp.executors.dispatch.decorator import Dispatcher
 from smgp.executors.dispatch.operations import Operation, Shape, operation_named
 from smgp.executors.dispatch.trial import require_room
 from smgp.hal.formats import Array
@@ -31,9 +32,8 @@ class Request(NamedTuple):
     shapes: list[str]
     dtype: str
     function: str | None
-    stride: int
-    padding: int
     row_entries: int
+    options: dict[str, int | None]  # of the operation
     settings: dict[str, Any]
 
 
@@ -68,14 +68,13 @@ def run(request: Request, with_spread: bool) -> Report:
     operation = operation_named(request.operation)
     function = _PLAIN[operation.name] if request.function is None else _imported(request.function)
     given = settings.checked(**request.settings)
-    if dispatcher := getattr(getattr(function, "explain", None), "__self__", None):
+    if isinstance(dispatcher := getattr(getattr(function, "explain", None), "__self__", None), Dispatcher):
         function, given = dispatcher.function, dispatcher.given | given
     chosen = settings.resolve(given)
     devices.check_names(chosen.prefer)
     operation.check_format(chosen.format)
-    options = {"stride": request.stride, "padding": request.padding}
-    changed = {name: value for name, value in options.items() if value != {"stride": 1, "padding": 0}[name]}
-    call = Reader(operation, function).read(_arrays(operation, request, changed), changed)
+    options = {name: value for name, value in request.options.items() if value is not None}
+    call = Reader(operation, function).read(_arrays(operation, request, options), options)
 
     asked = policy.question(identity.name_of(function), identity.digest(identity.state_of(function)), call, chosen)
     stored = [decision for decision in decisions.load() if decision.problem == asked.problem]
@@ -106,8 +105,8 @@ def _imported(name: str) -> Callable[..., Any]:
     sys.path.insert(0, str(Path.cwd()))
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"--function {name} names no function as MODULE:NAME: {error}") from None
+    except Exception as error:  # the user's module can raise anything
+        raise ValueError(f"--function {name} cannot be imported as MODULE:NAME: {error!r}") from error
     if not callable(function):
         raise ValueError(f"--function {name} is not a function")
     return function
