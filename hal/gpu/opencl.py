@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from functools import cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -17,6 +17,9 @@ from smgp.hal.errors import CompileError, DeviceError, DeviceMemoryError, Device
 from smgp.hal.formats import NUMERIC, Array, Format
 from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import Event, Gemm, Kernel, Launch, Memory, Stamp
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class OpenCLDevice(GpuDevice):
@@ -74,6 +77,24 @@ def _argument_type(argument: Any) -> Any:
     return np.int64 if isinstance(argument, int) else type(argument) if np.isscalar(argument) else None
 
 
+def _raising_ours(function: Callable[P, T]) -> Callable[P, T]:
+    """After a kernel's fault, a driver may fail in whichever call comes next."""
+
+    @wraps(function)
+    def guarded(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*arguments, **options)
+        except cl.Error as error:
+            raise DeviceError(f"OpenCL failed: {error}") from error
+
+    return guarded
+
+
+@_raising_ours
+def _status(event: Any) -> int:
+    return int(event.command_execution_status)
+
+
 class OpenCLRuntime:
     language = "opencl"
     multiplies_bits = multiplies_bytes = False
@@ -82,7 +103,8 @@ class OpenCLRuntime:
 
     def __init__(self, device: Any) -> None:
         self.on_cpu = _is_cpu(device)
-        self.cache_bytes = int(device.global_mem_cache_size)
+        # For a GPU, drivers give the first level's size instead, and nothing tells the last's.
+        self.cache_bytes = int(device.global_mem_cache_size) if self.on_cpu else 0
         self._device = device
         self._queue = cl.CommandQueue(_context(device))
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self._queue))
@@ -109,15 +131,19 @@ class OpenCLRuntime:
             raise DeviceMemoryError(f"OpenCL cannot pin {size / 1e6:,.0f} MB of host memory") from error
         return np.asarray(pinned)
 
+    @_raising_ours
     def upload(self, memory: Memory, offset: int, pinned: Array) -> Event:
         return self._watch(cl.enqueue_copy(self._queue, memory, pinned, dst_offset=offset, is_blocking=False))
 
+    @_raising_ours
     def download(self, memory: Memory, offset: int, pinned: Array) -> Event:
         return self._watch(cl.enqueue_copy(self._queue, pinned, memory, src_offset=offset, is_blocking=False))
 
+    @_raising_ours
     def event(self) -> Event:
         return self._watch(cl.enqueue_marker(self._queue))
 
+    @_raising_ours
     def stamp(self) -> Stamp:
         # Profiling slows every command, so the queue does without until it is needed.
         profiling = cl.command_queue_properties.PROFILING_ENABLE
@@ -126,6 +152,7 @@ class OpenCLRuntime:
             self._queue = cl.CommandQueue(self._queue.context, properties=profiling)
         return cl.enqueue_marker(self._queue)
 
+    @_raising_ours
     def milliseconds_between(self, start: Stamp, end: Stamp) -> float:
         end.wait()
         return float(end.profile.end - start.profile.end) / 1e6
@@ -161,7 +188,7 @@ class OpenCLRuntime:
         self._queue.flush()
 
         def finished() -> bool:
-            status = event.command_execution_status
+            status = _status(event)
             if status < 0:
                 raise DeviceError(f"OpenCL failed with status {status}")
             return bool(status == cl.command_execution_status.COMPLETE)

@@ -6,7 +6,8 @@ from cuda.bindings import nvrtc
 from support import REAL_DEVICES
 
 from smgp.hal.formats import NUMERIC, Format
-from smgp.workbench import clocks, formulas, kernels, peaks
+from smgp.workbench import clocks, formulas, kernels, lone, peaks
+from smgp.workbench.compiling import complaints, for_compiler
 from smgp.workbench.description import OPERATORS, TEMPLATES
 from smgp.workbench.errors import KernelError
 from smgp.workbench.host_launch import host_launch
@@ -41,6 +42,31 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 3; i++) { vecAdd<<<grid, block>>>(d_x, d_y, d_z, N); }
 }
 """
+CPP_PROGRAM = """#include <cstdint>
+#include <cfloat>
+#include <cublas_v2.h>
+#include "helper_cuda.h"
+using namespace std;
+typedef struct { cudaEvent_t start; } Timer;
+static std::mt19937 generator(0);
+float *host_copy;
+const char *title = "relu";
+enum { UNUSED, ZERO = 0 };
+struct __align__(8) Limits { float low, high; };
+void check(float *x);
+namespace ops {
+const int BLOCK = 128;
+__global__ void relu(const float *x, float *y, std::size_t n);
+extern "C" {
+__global__ void relu(const float *x, float *y, std::size_t n) {
+    const Limits limits = {ZERO, FLT_MAX};
+    int64_t i = blockIdx.x * BLOCK + uint(threadIdx.x);
+    if (i < n) y[i] = std::fminf(fmaxf(x[i], limits.low), limits.high);
+}
+auto run(float *x, float *y, int n) -> void { constexpr int t = BLOCK; relu<<<CEIL_DIV(n, t), t>>>(x, y, n); }
+}
+}
+"""
 ADD = "KERNEL {}(GLOBAL number *a, GLOBAL number *b, GLOBAL number *c, {}) {{ c[THREAD] = a[THREAD] + b[THREAD]; }}"
 
 
@@ -60,7 +86,7 @@ def nvrtc_log(text):
 @pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
 def test_an_opencl_file(run):
     path = source(OPENCL_GEMM, "mine.cl").path
-    timing = run(path, "40", "m=70", "k=9", device=None)
+    timing = run(path, "40", "M=70", "k=9", device=None)
     assert (timing.device.name, timing.operator, *timing.shape[:2]) == ("opencl", "matmul", (3, 5), (16, 16))
     assert run(path, "40", device=None, block="8,4", grid="ceil(N/8), m//4").shape[:2] == ((5, 10), (8, 4))
     with pytest.raises(KernelError, match=r"c\[0, 16\] was never written.*1 x 3 groups of 16 x 16 threads$"):
@@ -87,14 +113,47 @@ def test_with_no_device_for_its_language(monkeypatch):
 
 
 def test_host_code_is_left_out_and_lines_keep_their_numbers():
-    text = source(CUDA_PROGRAM).for_compiler(Format.FLOAT32)
+    text = for_compiler(source(CUDA_PROGRAM), Format.FLOAT32)
     assert nvrtc_log(text) is None
     assert re.search(r'extern "C" +__global__', text)
     assert "kernel.cu(11): error" in nvrtc_log(text.replace("4 * i", "oops"))
 
 
+def test_a_cpp_program_keeps_its_types_and_constants(run, gpu):
+    program = source(CPP_PROGRAM)
+    assert nvrtc_log(for_compiler(program, Format.FLOAT32)) is None
+    assert [each.dtype.name for each in program.parameters("relu", Format.FLOAT32)] == ["float32", "float32", "uint64"]
+    assert complaints(program, Format.FLOAT32, "no").endswith("left out: cstdint, cfloat, cublas_v2.h, helper_cuda.h")
+    assert "<cuda_fp16.h>" in for_compiler(source("#include <cuda_fp16.h>\n" + CPP_PROGRAM), Format.FLOAT32)
+    if not gpu.startswith("opencl"):
+        assert run(program.path).shape[:2] == ((8,), (128,))
+
+
+@pytest.mark.parametrize("text", [ADD.format("f", "int oops"), "__kernel void f(int oops) {}"], ids=["dialect", "own"])
+def test_lines_are_the_users_where_the_compiler_counts_from_the_top(text):
+    program = source("\n\n" + text, "mine.cl")
+    line = len(for_compiler(program, Format.FLOAT32).partition("oops")[0].splitlines())
+    assert complaints(program, Format.FLOAT32, f"<kernel>:{line}:9: error: no") == "mine.cl:3:9: error: no"
+
+
+def test_the_output_is_the_array_that_is_written_and_a_fixed_size_is_kept(run):
+    text = "#define N 512\nKERNEL add(GLOBAL float *c, GLOBAL float *a, GLOBAL float *b) {"
+    path = source(text + "if (a[THREAD] == a[THREAD]) c[THREAD] = a[THREAD] + b[THREAD]; }", "mine.cl").path
+    assert run(path, "n=size").sizes == {"size": 512, "n": 512}
+
+
+@pytest.mark.parametrize(
+    ("start", "block"),
+    [("#define TS 32\n", (32, 32)), ("__attribute__((reqd_work_group_size(8, 4, 1)))", (8, 4)), ("", (16, 16))],
+)
+def test_the_block_that_an_opencl_file_asks_for(start, block):
+    program = source(start + OPENCL_GEMM.replace("sgemm", "mmul"), "mine.cl")
+    description = lone.description_for(program, "mmul", None)
+    assert tuple(formulas.count(axis, program.macros, "") for axis in description.block) == block
+
+
 def test_templates_and_probes_are_valid_cuda():
-    texts = [Source(TEMPLATES / name / "kernel.cl").for_compiler(Format.FLOAT32) for name in OPERATORS]
+    texts = [for_compiler(Source(TEMPLATES / name / "kernel.cl"), Format.FLOAT32) for name in OPERATORS]
     for text in (
         *texts,
         clocks.probe_source(False),
@@ -112,15 +171,17 @@ def test_templates_and_probes_are_valid_cuda():
             "const int threads = 64; int blocks = (W + threads - 1) / threads; f<<<blocks, threads>>>(p, W);",
             [[2], [64]],
         ),
-        ("f<<<occupancy(W), 64>>>(p, W);", None),
-        ("int g = g + 1; f<<<g, 64>>>(p, W);", None),
-        ("", None),
+        ("f<<<ceil(W / 64.0), 64>>>(at(p, 0), W);", [[2], [64]]),
+        ("f<<<(int)occupancy(W, 2), 64>>>(p, W);", [None, [64]]),
+        ("f<<<2, most()>>>(p, W);", [None, None]),
+        ("int g = g + 1; f<<<g, 64>>>(p, W);", [None, [64]]),
+        ("", [None, None]),
     ],
 )
 def test_the_launch_in_host_code(host, expected):
     program = source(f"__global__ void f(float *x, int n) {{}}\nint main() {{ {host} }}")
     found = host_launch(program, "f", ["a", "n"], {"n": 100})
-    assert expected == (found and [[formulas.count(axis, {"n": 100}, "") for axis in axes] for axes in found])
+    assert expected == [axes and [formulas.count(axis, {"n": 100}, "") for axis in axes] for axes in found]
 
 
 def test_a_file_in_a_folder_is_a_variant_of_its_kernel_or_stands_alone(project, run):

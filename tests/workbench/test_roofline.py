@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from support import REAL_DEVICES
 
 from smgp.cli.workbench import _roofline_facts
 from smgp.hal.device import DeviceInfo
@@ -12,7 +13,7 @@ from smgp.workbench.roofline import Roofline, Shape, Timing
 
 GPU = DeviceInfo("gpu", "", "gpu", Format.FLOAT32, (), 0)
 CPU = replace(GPU, kind="cpu")
-PEAKS = Peaks(gflops=800, arithmetic_gflops=1000, gbps=100)
+PEAKS = Peaks(gflops=800, arithmetic_gflops=1000, gbps=90, streaming_gbps=100)
 PLAIN = Shape((4096,), (256,), False)
 # In one millisecond: half of the memory's rate.
 STREAM = Timing(GPU, "f", Format.FLOAT32, {}, [1.0], 5e6, 50e6, False, 10**7, 0.001, PLAIN)
@@ -60,9 +61,9 @@ def test_advice_follows_from_the_figures(timing, phrases):
 
 
 def test_peaks_from_a_busy_spell_are_measured_again(monkeypatch):
-    found = iter([PEAKS._replace(gbps=40), PEAKS._replace(gbps=80, gflops=1)])
+    found = iter([PEAKS._replace(streaming_gbps=40), PEAKS._replace(streaming_gbps=80, gflops=1)])
     monkeypatch.setattr(peaks, "measure", lambda *_: next(found))
-    assert bench._place(STREAM, None, lambda _: None).peaks == PEAKS._replace(gbps=80)
+    assert bench._place(STREAM, None, lambda _: None).peaks == PEAKS._replace(streaming_gbps=80)
 
 
 def test_only_the_built_in_matmul_can_raise_the_peak_that_it_defines(monkeypatch):
@@ -73,17 +74,32 @@ def test_only_the_built_in_matmul_can_raise_the_peak_that_it_defines(monkeypatch
 
 
 def test_only_data_beyond_the_cache_start_cold(project, run, monkeypatch):
-    sweeps = []
-    monkeypatch.setattr(clocks.EventClock, "_sweep_cache", lambda clock: sweeps.append(clock))
-    folder = project()
-    assert (run(folder, runs=3).fits_in_cache, len(sweeps)) == (True, 0)
-    text = (folder / "launch.toml").read_text()
-    (folder / "launch.toml").write_text("bytes = 1e12\n" + text)
-    assert run(folder).fits_in_cache
+    sweeps, start = [], clocks.EventClock.__init__
 
-    start = clocks.EventClock.__init__
-    monkeypatch.setattr(clocks.EventClock, "__init__", lambda c, d: start(c, d) or setattr(c, "cache_bytes", 11_999))
-    assert (run(folder, runs=3).fits_in_cache, len(sweeps)) == (False, 3)
+    def with_cache(size):
+        monkeypatch.setattr(clocks.EventClock, "__init__", lambda c, d: start(c, d) or setattr(c, "cache_bytes", size))
+        return run(folder, runs=3).fits_in_cache, len(sweeps)
+
+    monkeypatch.setattr(clocks.EventClock, "_sweep_cache", lambda clock: sweeps.append(clock))
+    folder = project("vector_add", ("launch.toml", "flops =", "bytes = 1e12\nflops ="))
+    assert [with_cache(size) for size in (12_000, 11_999, 0)] == [(True, 0), (False, 3), (False, 6)]
+
+
+@pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
+def test_the_cache_that_opencl_reports_for_a_gpu_is_not_believed(open_hal, monkeypatch):
+    monkeypatch.setattr("smgp.hal.gpu.opencl._is_cpu", lambda _: False)
+    assert open_hal("opencl").back_end.runtime.cache_bytes == 0
+
+
+def test_a_gpus_peaks_are_those_of_plain_work_under_the_ceilings(open_hal, gpu, monkeypatch):
+    device = open_hal(gpu).back_end
+    monkeypatch.setattr(device.runtime, "on_cpu", False)
+    monkeypatch.setattr(peaks, "stream_bytes", lambda _: 10**6)
+    monkeypatch.setattr(peaks, "_arithmetic_probes", lambda *_: [(lambda: None, 9e6)])
+    monkeypatch.setattr(peaks, "_matmul_rate", lambda *_: 7)
+    clock = clocks.clock_for(device)
+    monkeypatch.setattr(clock, "time", lambda _: 1.0)
+    assert peaks.measure(clock, Format.FLOAT32) == Peaks(gflops=7, arithmetic_gflops=9, gbps=2, streaming_gbps=3)
 
 
 def test_the_peak_in_fixed_point_on_the_paths_of_a_gpu(open_hal, gpu, monkeypatch):
@@ -100,5 +116,5 @@ def test_a_cpus_bandwidth_is_also_measured_between_cold_runs(open_hal, gpu, monk
     clock.time(lambda: None, cold=True)
     assert (clock.swept_gbps > 0) == device.runtime.on_cpu
     monkeypatch.setattr(peaks, "_best_rate", lambda *_: 1e-9)
-    monkeypatch.setattr(peaks, "_memory_probes", lambda _: [])
-    assert peaks.measure(clock, Format.FLOAT32).gbps == max(clock.swept_gbps, 1e-9)
+    monkeypatch.setattr(peaks, "_memory_probes", lambda _: [None])
+    assert peaks.measure(clock, Format.FLOAT32).streaming_gbps == max(clock.swept_gbps, 1e-9)

@@ -1,11 +1,14 @@
 """Each mistake is planted in one kernel, chosen by a size, so that it is compiled once."""
 
 import re
+from unittest.mock import Mock
 
 import pytest
+from support import REAL_DEVICES
 
 from smgp.workbench.description import OPERATORS
 from smgp.workbench.errors import KernelError
+from smgp.workbench.kernels import UserKernel
 
 MISTAKES = {
     "if (i < n && i != 700) c[i] = sum;": r"c\[700\] was never written.*1 of 1,000",
@@ -102,6 +105,20 @@ def test_the_compiler_speaks_of_the_users_own_lines(project, run):
 def test_files_that_disagree(project, run, edit, error, message):
     with pytest.raises(error, match=re.escape(message)):
         run(project("vector_add", edit))
+
+
+@pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
+@pytest.mark.parametrize("call", ["enqueue_marker", "enqueue_copy"])
+def test_a_fault_that_the_driver_reports_in_a_later_call_is_the_kernels(project, run, monkeypatch, call):
+    cl, launch = pytest.importorskip("pyopencl"), UserKernel.launch
+
+    def launch_and_break(*arguments):
+        launch(*arguments)
+        monkeypatch.setattr(cl, call, Mock(side_effect=cl.RuntimeError("OUT_OF_RESOURCES")))
+
+    monkeypatch.setattr(UserKernel, "launch", launch_and_break)
+    with pytest.raises(KernelError, match=r"OUT_OF_RESOURCES; the kernel probably reads or writes outside its arrays"):
+        run(project(), device="opencl")
 
 
 def test_data_that_the_host_cannot_validate_are_refused(project, run, monkeypatch):

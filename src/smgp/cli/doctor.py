@@ -16,6 +16,8 @@ from smgp.workbench.bench import numeric_format
 from smgp.workbench.clocks import clock_for
 from smgp.workbench.tools import survey_tools
 
+_HEADINGS = "device", "format", "GFLOP/s", "multiply-adds", "GB/s", "streaming", "knee", "description"
+
 
 def doctor_report(device_name: str | None, format_name: str | None) -> Report:
     format = numeric_format(format_name) if format_name else None
@@ -43,7 +45,7 @@ def doctor_report(device_name: str | None, format_name: str | None) -> Report:
     return Report(
         {"devices": devices, "unavailable": missing, "tools": [tool._asdict() for tool in tools]},
         [
-            *table([("device", "format", "GFLOP/s", "multiply-adds", "GB/s", "knee", "description"), *device_rows]),
+            *table([_HEADINGS, *device_rows]),
             *(f"Could not measure {device['name']}: {device['error']}" for device in devices if "error" in device),
             *(f"No {name}: {reason}" for name, reason in missing.items()),
             "",

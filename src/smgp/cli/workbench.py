@@ -87,7 +87,8 @@ def _timing_rows(timing: Timing) -> list[tuple[str, str]]:
         origin = f"projected from {timing.counters.cycles:,} cycles at {timing.device.clock_mhz} MHz"
     data = f"{figure(timing.bytes / 1e6)} MB must move"
     if timing.cache_bytes:
-        data += f", which {'fit in' if timing.fits_in_cache else 'exceed'} the {timing.cache_bytes / 1e6:,.0f} MB cache"
+        verb = "fit in" if timing.fits_in_cache else "exceed"
+        data += f", which {verb} the {figure(timing.cache_bytes / 1e6)} MB cache"
     return [
         ("Sizes", ", ".join(f"{name} = {value}" for name, value in timing.sizes.items())),
         *([("Launch", str(timing.shape))] if timing.shape else []),
@@ -113,10 +114,13 @@ def _roofline_rows(roofline: Roofline) -> list[tuple[str, str]]:
     peaks, regime = roofline.peaks, "memory" if roofline.is_memory_bound else "compute"
     ceiling = f"{figure(roofline.ceiling_gflops)} GFLOP/s"
     if roofline.ceiling_gflops < peaks.arithmetic_gflops:
-        ceiling = f"{figure(peaks.gbps)} GB/s"
+        ceiling = f"{figure(peaks.streaming_gbps)} GB/s"
     rates = f"{figure(peaks.gbps)} GB/s, {figure(peaks.gflops)} GFLOP/s"
-    if peaks.gflops < peaks.arithmetic_gflops:
-        rates += f" in a matmul, {figure(peaks.arithmetic_gflops)} in bare multiply-adds"
+    if roofline.timing.device.kind == "gpu":
+        rates = (
+            f"{figure(peaks.gbps)} GB/s in a copy ({figure(peaks.streaming_gbps)} streaming), "
+            f"{figure(peaks.gflops)} GFLOP/s in a matmul ({figure(peaks.arithmetic_gflops)} in bare multiply-adds)"
+        )
     return [
         ("Peaks", rates + (", projected from lanes and port" if roofline.timing.counters else ", measured")),
         (

@@ -65,7 +65,7 @@ def _about_the_bound(roofline: Roofline) -> str:
     timing, peaks = roofline
     on_cpu = timing.device.kind == "cpu"
     if roofline.is_memory_bound:
-        rate = f"It moves {timing.gbps:,.1f} of {peaks.gbps:,.1f} GB/s"
+        rate = f"It moves {timing.gbps:,.1f} of {peaks.streaming_gbps:,.1f} GB/s"
         if roofline.share >= _NEAR_THE_ROOF:
             return f"{rate}, so only fewer bytes can help much: fuse it with the next step, or store a narrower format."
     else:
@@ -74,7 +74,7 @@ def _about_the_bound(roofline: Roofline) -> str:
             return f"{rate}, so little is left but fewer operations or a narrower format."
     if timing.operator == "spmm":
         return f"{rate}. Each entry fetches a row of x: order the matrix so that nearby rows share their columns."
-    if timing.fits_in_cache and roofline.is_memory_bound and _is_brief(timing):
+    if roofline.is_memory_bound and _is_brief(timing):
         return f"{rate}, which at this size says little about the kernel."
     if timing.shape is None:
         return f"{rate}. To try for more at this shape, start a kernel of your own with `smgp init {timing.operator}`."

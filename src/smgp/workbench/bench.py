@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from smgp.hal.device import Device
-from smgp.hal.errors import DeviceError, DeviceMemoryError, DeviceTimeoutError
+from smgp.hal.errors import DeviceError, DeviceTimeoutError
 from smgp.hal.formats import NUMERIC, Format
 from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.registry import open_device, survey
 from smgp.workbench import instructions, peaks
 from smgp.workbench.clocks import Clock, CycleClock, Work, clock_for
 from smgp.workbench.description import FILE_NAME, OPERATORS, Description, template
-from smgp.workbench.errors import KernelError
+from smgp.workbench.errors import STRAY_ACCESS, KernelError
 from smgp.workbench.formulas import evaluate
 from smgp.workbench.kernels import UserKernel, open_device_for
 from smgp.workbench.problem import Problem, pose
@@ -97,13 +97,13 @@ def run_kernel(request: Request, progress: Progress) -> Timing | Roofline:
     progress("Making the data")
     problem = pose(description, values, kernel.types, {}, device.info, request.seed)
     clock, buffers = clock_for(device), Buffers(device, problem)
-    launches: list[Work] = []
+    work = partial(kernel.launch, device, buffers.handles)
     with _blaming(kernel, clock, request.timeout):
         progress(f"Validating on {device.info.name}")
-        clock.time(lambda: launches.append(kernel.launch(device, buffers.handles)))
+        clock.time(work)
         buffers.check()
         progress(f"Timing on {device.info.name}")
-        timing = replace(_time(clock, launches[0], problem, format, request.runs), shape=kernel.shape)
+        timing = replace(_time(clock, work, problem, format, request.runs), shape=kernel.shape)
     buffers.free()
     return _place(timing, clock, progress) if request.with_roofline else timing
 
@@ -119,10 +119,10 @@ def _blaming(kernel: UserKernel, clock: Clock, seconds: float) -> Iterator[None]
             f"the kernel did not finish in {seconds:g} s: look for an endless loop or a barrier that some threads "
             "miss, or raise --timeout"
         ) from error
-    except DeviceMemoryError:
-        raise
     except (KernelError, DeviceError) as error:
-        raise KernelError(f"{error}. {kernel.launch_note()}") from error
+        # NVIDIA's OpenCL reports a stray access as a lack of resources, or by a bare number.
+        is_fault = isinstance(error, DeviceError) and kernel.has_started
+        raise KernelError(f"{error}{STRAY_ACCESS * is_fault}. {kernel.launch_note()}") from error
     clock.timeout = usual
 
 
@@ -168,7 +168,7 @@ def _place(timing: Timing, clock: Clock, progress: Progress) -> Roofline:
     if timing.device.kind == "gpu" and timing.shape is None and timing.operator == "matmul":
         # The peak is the best rate of this very instruction, and this shape may suit it better than the probe's.
         best = timing.flops / min(timing.times_ms) / 1e6
-        found = found.at_least(peaks.Peaks(best, best, 0))
+        found = found.at_least(peaks.Peaks(best, best, 0, 0))
     # Peaks that the work itself has passed were probably measured while the machine was busy.
     for _ in range(_MORE_TRIES):
         if Roofline(timing, found).is_impossible:

@@ -13,8 +13,8 @@ from smgp.hal.errors import DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import Launch, Memory, Runtime
+from smgp.workbench.compiling import portable_prelude
 from smgp.workbench.description import TEMPLATES
-from smgp.workbench.source import portable_prelude
 
 Work = Callable[[], object]  # queues it, and need not wait
 
@@ -24,12 +24,10 @@ _GROUP_BYTES = 4096  # of each array, for a group of a memory probe
 _BUDGET_SECONDS, _WARM_UP_SECONDS = 2.0, 0.05
 _FEWEST_RUNS, _MOST_RUNS = 5, 200
 _DELAY_STEPS = 100_000  # some hundreds of microseconds
-# NVIDIA's OpenCL reports a cache far smaller than the real one.
-_LEAST_GPU_SWEEP_BYTES = 256 << 20
 
 
 class Clock(ABC):
-    cache_bytes = 0
+    cache_bytes = 0  # if it is unknown, all data count as beyond it
     last_ms = 0.0
     swept_gbps = 0.0  # the best rate at which the cache was flushed, where that measures memory
 
@@ -99,6 +97,8 @@ class EventClock(Clock):
         super().__init__(device)
         runtime = device.runtime
         self.cache_bytes = runtime.cache_bytes
+        # Taken now, so that a lack of memory is never blamed on the work.
+        self._swept = runtime.allocate(stream_bytes(device), False)
         self._sweep: Launch | None = None
         delay, cell = runtime.build(probe_source(runtime.on_cpu), "delay"), runtime.allocate(WORD_BYTES, True)
         self._delay, self._nothing = (delay((1,), (1,), [cell, np.int32(steps)]) for steps in (_DELAY_STEPS, 0))
@@ -120,10 +120,8 @@ class EventClock(Clock):
 
     def _sweep_cache(self) -> None:
         """By writing, so that the work pays to evict as many dirty lines as it leaves behind."""
-        runtime = self.device.runtime
-        size = stream_bytes(self.device) if runtime.on_cpu else max(2 * self.cache_bytes, _LEAST_GPU_SWEEP_BYTES)
-        if self._sweep is None:
-            self._sweep = stream(runtime, "update", [runtime.allocate(size, True)] * 3, size)
+        runtime, size = self.device.runtime, stream_bytes(self.device)
+        self._sweep = self._sweep or stream(runtime, "update", [self._swept] * 3, size)
         if runtime.on_cpu:
             # What other tenants leave of a CPU's bandwidth drifts, so it is also measured between the timed runs.
             self.swept_gbps = max(self.swept_gbps, 2 * size / self._time(self._sweep, False) / 1e6)

@@ -47,10 +47,11 @@ class Description:
 
     def values(self, given: Mapping[str, Formula], macros: Mapping[str, int]) -> dict[str, float]:
         """The macros and then each size, which may use those before it."""
+        given = {name if name in self.sizes else name.lower(): formula for name, formula in given.items()}
         if unknown := given.keys() - self.sizes.keys():
             raise ValueError(f"--size: {self.operator} has no size {min(unknown)!r}; it has {', '.join(self.sizes)}")
         values: dict[str, float] = dict(macros)
-        for name, formula in (self.sizes | dict(given)).items():
+        for name, formula in (self.sizes | given).items():
             subject = f"--size {name}" if name in given else self.where(f"sizes.{name}")
             values[name] = formulas.evaluate(formula, values, subject)
         return values

@@ -13,12 +13,14 @@ _DEEPEST = 8  # of variables that are defined by others
 
 def host_launch(
     source: Source, kernel: str, passed: Sequence[str], values: Mapping[str, float]
-) -> tuple[list[str], list[str]] | None:
-    """`passed` is our name for each parameter. None if there is no launch, or it needs more than arithmetic."""
+) -> tuple[list[str] | None, list[str] | None]:
+    """`passed` is our name for each parameter. Each is None if there is no launch, or it needs more than arithmetic."""
     # C divides whole numbers as Python does with two strokes.
-    code = " ".join(source.code.replace("/", "//").split())
+    code = re.sub(r"/(?! ?\d+\.)", "//", " ".join(source.code.split()))
     if not (call := re.search(rf"\b{kernel} ?<<<(.*?)>>> ?({BRACKETS})", code)):
-        return None
+        return None, None
+    shape, arguments = (re.findall(rf" ?((?:{BRACKETS}|[^,()])+)", listed) for listed in (call[1], call[2][1:-1]))
+    sizes = {theirs.strip(): ours for theirs, ours in zip(arguments, passed, strict=False) if ours in values}
 
     def axes(text: str, depth: int = 0) -> list[str]:
         declared = re.search(rf"\b{text}(?: ?= ?dim3)? ?({BRACKETS})", code) if text.isidentifier() else None
@@ -40,12 +42,14 @@ def host_launch(
 
         return re.sub(r"\b([A-Za-z_]\w*)(?:\.([xyz])\b)?", meaning, text)
 
-    try:
-        arguments = map(str.strip, call[2][1:-1].split(","))
-        sizes = {theirs: ours for theirs, ours in zip(arguments, passed, strict=True) if ours in values}
-        grid, block = map(axes, formulas.split(call[1])[:2])
-        for axis in (*grid, *block):
-            formulas.count(axis, values, "an axis")
-    except ValueError:
-        return None
-    return grid, block
+    def read(position: int) -> list[str] | None:
+        try:
+            found = axes(shape[position].strip())
+            for axis in found:
+                formulas.count(axis, values, "an axis")
+        except (ValueError, IndexError):
+            return None
+        return found
+
+    block = read(1)
+    return block and read(0), block

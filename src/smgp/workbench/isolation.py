@@ -11,7 +11,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from smgp.workbench.errors import KernelError
+from smgp.workbench.errors import STRAY_ACCESS, KernelError
 
 T = TypeVar("T")
 
@@ -65,5 +65,5 @@ def _explain(stage: str, status: int) -> str:
     if status == -signal.SIGKILL:
         hint = "; the host may have run out of memory, so lower --size"
     else:
-        hint = "; the kernel probably reads or writes outside its arrays" * stage.startswith(("Validating", "Timing"))
+        hint = STRAY_ACCESS * stage.startswith(("Validating", "Timing"))
     return f"the process ended ({cause}) while {stage[0].lower()}{stage[1:]}{hint}"

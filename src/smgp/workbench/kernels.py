@@ -7,7 +7,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import Launch
 from smgp.hal.registry import open_device, survey
 from smgp.workbench import formulas, lone
+from smgp.workbench.compiling import complaints, for_compiler
 from smgp.workbench.description import FILE_NAME, MAX_AXES, Description, load
 from smgp.workbench.errors import KernelError
 from smgp.workbench.host_launch import host_launch
@@ -33,6 +33,7 @@ class UserKernel:
 
     def __init__(self, request: Request) -> None:
         self._request = request
+        self._again: Launch | None = None
         self.source, description = _locate(Path(request.target), request)
         self.is_lone = description is None
         self.description = description or lone.description_for(
@@ -44,10 +45,11 @@ class UserKernel:
         try:
             # A file too broken to show its kernel still gets the compiler's view first.
             name = source.kernel_named(wanted) if source.kernels else None
-            self._kernel = device.runtime.build(source.for_compiler(format), name or "none")
+            self._kernel = device.runtime.build(for_compiler(source, format), name or "none")
         except DeviceError as error:
-            if source.kernels or source.path.name in str(error):
-                raise KernelError(f"{source.path} does not compile:\n{_diagnostics(str(error))}") from error
+            found = complaints(source, format, str(error))
+            if source.kernels or source.path.name in found:
+                raise KernelError(f"{source.path} does not compile:\n{found}") from error
         name = self._name = source.kernel_named(wanted)
         self._parameters = source.parameters(name, format)
 
@@ -66,30 +68,39 @@ class UserKernel:
     def plan(self, values: Mapping[str, float]) -> None:
         request, description = self._request, self.description
         passed = [self._names[parameter.name] for parameter in self._parameters]
-        own = host_launch(self.source, self._name, passed, values) if self.is_lone and not request.block else None
-        block = self._axes("block", request.block, own[1] if own else description.block, values)
-        self._is_guess = self.is_lone and not (own or request.grid)
-        grid = own[0] if own else lone.usual_grid(description, block) if self.is_lone else description.grid
+        own_grid = own_block = None
+        if self.is_lone and not request.block:
+            own_grid, own_block = host_launch(self.source, self._name, passed, values)
+        block = self._axes("block", request.block, own_block or description.block, values)
+        grid = own_grid or (lone.usual_grid(description, block) if self.is_lone else description.grid)
+        self._is_guess = self.is_lone and not (own_grid or request.grid)
         self.shape = Shape(self._axes("grid", request.grid, grid, values), block, self.source.uses_shared_memory)
         self._scalars = {}
-        for name, dtype, is_array, _ in self._parameters:
+        for name, dtype, is_array, *_ in self._parameters:
             if not is_array:
                 value = values[self._names[name]]
                 if dtype.kind != "f" and (value % 1 or not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max):
                     raise ValueError(f"{name} is {value}, which the kernel's {dtype} parameter cannot hold")
                 self._scalars[name] = dtype.type(value)
 
-    def launch(self, device: GpuDevice, handles: Mapping[str, int]) -> Launch:
-        arguments: list[Any] = [
-            device.memory(handles[self._names[name]]) if is_array else self._scalars[name]
-            for name, _, is_array, _ in self._parameters
+    def launch(self, device: GpuDevice, handles: Mapping[str, int]) -> None:
+        """Always on the same buffers."""
+        if self._again:
+            return self._again()
+        arguments = [
+            device.memory(handles[self._names[each.name]]) if each.is_array else self._scalars[each.name]
+            for each in self._parameters
         ]
         grid, block, _ = self.shape
         axes = max(len(grid), len(block))
-        return self._kernel((*grid, 1, 1)[:axes], (*block, 1, 1)[:axes], arguments)
+        self._again = self._kernel((*grid, 1, 1)[:axes], (*block, 1, 1)[:axes], arguments)
+
+    @property
+    def has_started(self) -> bool:
+        return self._again is not None
 
     def launch_note(self) -> str:
-        note = f"It ran as {self.description.operator}, in {self.shape}"
+        note = f"It ran as {self.description.operator} on row-major arrays, in {self.shape}"
         return note + " (a guess: if that is wrong, give --op, --grid and --block)" * self._is_guess
 
     def _axes(
@@ -145,9 +156,3 @@ def _locate(path: Path, request: Request) -> tuple[Source, Description | None]:
         raise ValueError(f"--op is for a lone kernel file; {path} says itself what it computes")
     description = load(path / FILE_NAME if path.is_dir() else path)
     return Source(description.path.parent / description.source), description
-
-
-def _diagnostics(message: str) -> str:
-    """Without the calls, options and temporary files that pyopencl puts around them."""
-    noise = "clBuildProgram failed", "Build on <", "(options:", "(source saved as"
-    return "\n".join(line for line in message.splitlines() if line.strip() and not line.startswith(noise))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from smgp.hal.formats import Format
 from smgp.workbench.description import OPERATORS, Description, template
 from smgp.workbench.errors import KernelError
 from smgp.workbench.formulas import Formula
@@ -13,7 +14,7 @@ from smgp.workbench.source import Parameter, Source
 _NAMES = {
     "spmm": r"spmm",
     "conv2d": r"conv(?!ert)",
-    "matmul": r"mat(rix)?_?mul|gemm",
+    "matmul": r"m(at(rix)?)?_?mul|gemm",
     "vector_add": r"(vec(tor)?|\bv|\b)_?add",
     "relu": r"relu",
 }
@@ -31,6 +32,8 @@ def description_for(source: Source, kernel: str, operator: str | None) -> Descri
         )
     description = template(operator)
     sizes = description.sizes | (_GEMM_SCALARS if operator == "matmul" else {})
+    if "N" in source.macros and all(each.is_array for each in source.parameters(kernel, Format.FLOAT32)):
+        sizes["size"] = source.macros["N"]  # the only size at which it can be right
     return replace(description, sizes=sizes, block=_usual_block(source, operator))
 
 
@@ -42,7 +45,9 @@ def usual_grid(description: Description, block: tuple[int, ...]) -> list[Formula
 
 
 def _usual_block(source: Source, operator: str) -> list[Formula]:
-    named = [name for name in source.macros if re.fullmatch(r"(TILE|BLOCK)(_?(SIZE|WIDTH|DIM))?", name, re.I)]
+    if required := re.search(r"reqd_work_group_size\s*\(([^()]*?)(\s*,\s*1)*\s*\)", source.code):
+        return list(required[1].split(","))
+    named = [name for name in source.macros if re.fullmatch(r"TS|(TILE|BLOCK)(_?(SIZE|WIDTH|DIM))?", name, re.I)]
     if operator in ("matmul", "spmm") and re.search(r"(Idx\s*\.\s*y|_id\s*\(\s*1\s*\))", source.code):
         return [named[0] if named else _DEFAULT_TILE] * 2
     if operator == "matmul" and named and named[0].upper().startswith("TILE"):
@@ -51,7 +56,7 @@ def _usual_block(source: Source, operator: str) -> list[Formula]:
 
 
 def match(description: Description, parameters: list[Parameter]) -> dict[str, str]:
-    """The array or size for each parameter: arrays go by order, and sizes by name in any letter case."""
+    """Our name for each parameter: the output is the array that is written, inputs go by order, and sizes by name."""
     arrays = [parameter for parameter in parameters if parameter.is_array]
     if len(arrays) != len(description.arrays):
         raise KernelError(
@@ -59,8 +64,10 @@ def match(description: Description, parameters: list[Parameter]) -> dict[str, st
             f"({', '.join(description.arrays)}), and this one takes {len(arrays)}; for another form, write a "
             f"launch.toml (`smgp init {description.operator}` gives one)"
         )
-    if sum(not parameter.is_const for parameter in arrays) == 1:
-        arrays.sort(key=lambda parameter: not parameter.is_const)
+    writable = [parameter for parameter in arrays if not parameter.is_const]
+    outputs = writable if len(writable) == 1 else [parameter for parameter in writable if parameter.is_assigned]
+    if len(outputs) == 1:
+        arrays.sort(key=outputs.__contains__)
     names = dict(zip((parameter.name for parameter in arrays), description.arrays, strict=True))
     has_one_size = all(description.sizes.get(str(n)) == "size" for shape in description.arrays.values() for n in shape)
     for parameter in parameters:

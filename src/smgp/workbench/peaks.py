@@ -17,27 +17,31 @@ from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.gpu.runtime import GROUP_SIZE
 from smgp.hal.isa import Batch, Op, View
 from smgp.workbench.clocks import CPU_STREAM_BYTES, SHARE_OF_MEMORY, Clock, Work, stream, stream_bytes
+from smgp.workbench.compiling import portable_prelude
 from smgp.workbench.description import TEMPLATES
-from smgp.workbench.source import portable_prelude
 
 # The arrays that each probe reads or writes, counting twice one that it does both to.
-_STREAMS = {"read_three": 3, "write_one": 1, "update": 2, "accumulate": 3, "add": 3}
+_STREAMS = {"copy": 2, "read_three": 3, "write_one": 1, "update": 2, "accumulate": 3, "add": 3}
 _LONG_ENOUGH_MS = 5.0
 _FIRST_SIDE, _LAST_SIDE = 512, 8192
 _CHAINS = 12  # enough to hide the latency of two pipes, in AVX2's sixteen registers
 _CPU_VECTOR_BYTES = (32, 64)
 _BUDGET_SECONDS, _FEWEST_ROUNDS = 0.4, 3
 
-FIGURES = ("peak_gflops", "arithmetic_gflops", "peak_gbps", "knee")
+FIGURES = ("peak_gflops", "arithmetic_gflops", "peak_gbps", "streaming_gbps", "knee")
 Probe = tuple[Work, float]  # and its operations or bytes
 
 
 class Peaks(NamedTuple):
-    """A fixed-point multiply-add counts as two operations, as one in floats does."""
+    """What plain work reaches, each with the ceiling that nothing passes. They differ only on a GPU.
 
-    gflops: float  # on a GPU, of a large matmul; elsewhere the same as the next
+    A fixed-point multiply-add counts as two operations, as one in floats does.
+    """
+
+    gflops: float  # of a large matmul
     arithmetic_gflops: float  # of bare multiply-adds, or of the matmul if special units make that quicker
-    gbps: float
+    gbps: float  # of a copy, read plus written
+    streaming_gbps: float  # of the quickest mix of reads and writes
 
     @property
     def knee(self) -> float:
@@ -60,16 +64,19 @@ def measure(clock: Clock, format: Format) -> Peaks:
     if not isinstance(device, GpuDevice):
         return _of_the_host(clock, format)
     arithmetic = _best_rate(clock, _arithmetic_probes(clock, device, format))
-    # No real work keeps a GPU's arithmetic units full. On a CPU it is only our matmul that does not.
-    gflops = arithmetic if device.runtime.on_cpu else _matmul_rate(clock, format)
-    gbps = max(_best_rate(clock, _memory_probes(device)), clock.swept_gbps)
-    return Peaks(gflops, max(gflops, arithmetic), gbps)
+    copy, *others = _memory_probes(device)
+    streaming = max(_best_rate(clock, others), clock.swept_gbps)
+    if device.runtime.on_cpu:
+        # Here a slow matmul or copy is the fault of the kernel, not a limit of the device.
+        return Peaks(arithmetic, arithmetic, streaming, streaming)
+    gflops, gbps = _matmul_rate(clock, format), _best_rate(clock, [copy])
+    return Peaks(gflops, max(gflops, arithmetic), gbps, max(gbps, streaming))
 
 
 def projected(info: DeviceInfo, memory_bits: int) -> Peaks:
     """In each cycle every lane multiplies and adds, and the port reads one line and writes another."""
-    gflops = 2 * info.lanes * info.clock_mhz / 1e3
-    return Peaks(gflops, gflops, 2 * memory_bits / 8 * info.clock_mhz / 1e3)
+    gflops, gbps = (2 * each * info.clock_mhz / 1e3 for each in (info.lanes, memory_bits // 8))
+    return Peaks(gflops, gflops, gbps, gbps)
 
 
 def _from_counters(card: Device) -> Peaks:
@@ -85,7 +92,8 @@ def _of_the_host(clock: Clock, format: Format) -> Peaks:
     block = np.ones((2, CPU_STREAM_BYTES // WORD_BYTES), np.float32)
     gflops = _best_rate(clock, [(lambda: matrix @ matrix, 2 * len(matrix) ** 3)])
     streams = [lambda: np.copyto(block[0], block[1]), lambda: np.negative(block[0], out=block[0])]
-    return Peaks(gflops, gflops, _best_rate(clock, [(work, block.nbytes) for work in streams]))
+    gbps = _best_rate(clock, [(work, block.nbytes) for work in streams])
+    return Peaks(gflops, gflops, gbps, gbps)
 
 
 def _best_rate(clock: Clock, probes: Sequence[Probe]) -> float:

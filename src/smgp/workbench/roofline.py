@@ -21,7 +21,7 @@ class Shape(NamedTuple):
 
     def __str__(self) -> str:
         grid, block = (" x ".join(map(str, axes)) for axes in (self.grid, self.block))
-        return f"{grid} groups of {block} threads"
+        return f"{grid} group{'s' * (grid != '1')} of {block} threads"
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Roofline(NamedTuple):
 
     @property
     def ceiling_gflops(self) -> float:
-        return min(self.peaks.arithmetic_gflops, self.intensity * self.peaks.gbps)
+        return min(self.peaks.arithmetic_gflops, self.intensity * self.peaks.streaming_gbps)
 
     @property
     def share(self) -> float:
         """The time that the busier of memory and arithmetic needs at its peak, over the time taken."""
-        return max(self.timing.gbps / self.peaks.gbps, self.timing.gflops / self.peaks.arithmetic_gflops)
+        return max(self.timing.gbps / self.peaks.streaming_gbps, self.timing.gflops / self.peaks.arithmetic_gflops)
 
     @property
     def is_impossible(self) -> bool:

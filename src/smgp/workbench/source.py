@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,13 +24,7 @@ _KERNEL = re.compile(
     rf"\s+(?P<name>\w+)\s*(?P<parameters>{BRACKETS})\s*\{{"
 )
 _MACRO = re.compile(r"(?:#\s*define\s+(\w+)[ \t]+\(?(\d+)\)?[ \t]*$|^(?:static )?const\w* \w+ (\w+) *= *(\d+);)", re.M)
-_HOST_HEADER = re.compile(
-    r"^[ \t]*#\s*include\s*[<\"](?:c?std(?:io|lib)|c?math|c?time|c?string|sys/time|unistd|iostream|iomanip|fstream|"
-    r"sstream|vector|chrono|random|algorithm|numeric|cuda|cuda_runtime(?:_api)?|device_launch_parameters)(?:\.h)?[>\"]"
-    r"|^using namespace std;",
-    re.MULTILINE,
-)
-_UNCONDITIONAL_LINE = r"(?m)^(?!\s*#\s*(?:if|el|endif)).+"
+STD = re.compile(r"(?<!::)\bstd::")
 _QUALIFIERS = re.compile(r"\b(?:__)?(?:const|constant|restrict|volatile|global|GLOBAL)(?:__)?\b")
 _TYPES = {
     name: np.dtype(dtype)
@@ -54,6 +45,7 @@ class Parameter(NamedTuple):
     dtype: np.dtype[Any]
     is_array: bool
     is_const: bool
+    is_assigned: bool  # whether the source has `name[...] =`
 
 
 class Source:
@@ -61,11 +53,11 @@ class Source:
         if path.stat().st_size > MAX_SOURCE_BYTES:
             raise ValueError(f"{path} is over {MAX_SOURCE_BYTES >> 20} MB, too large for a kernel's source")
         self.path = path
-        self._text = read_text(path)
+        self.text = read_text(path)
         # Blanking keeps every position, so what is found in one text can be changed in another.
-        self.code = _blank(_NOT_CODE, self._text)
-        self._declarations = _blank(_ATTRIBUTE, _blank(_DIRECTIVE, self.code))
-        self.kernels = {match["name"]: match for match in _KERNEL.finditer(self._declarations)}
+        self.code = blank(_NOT_CODE, self.text)
+        self.declarations = blank(_ATTRIBUTE, blank(_DIRECTIVE, self.code))
+        self.kernels = {match["name"]: match for match in _KERNEL.finditer(self.declarations)}
         self.macros = {a or b: int(x or y) for a, x, b, y in _MACRO.findall(self.code)}
         self.uses_shared_memory = bool(re.search(r"\b(SHARED|__shared__|__local|local)\b", self.code))
         native = (language for language in LANGUAGES for match in self.kernels.values() if match[language])
@@ -81,7 +73,7 @@ class Source:
         if name is None or name not in self.kernels:
             problem = "choose one with --kernel" if name is None else f"none is {name}"
             raise KernelError(f"the kernels of {self.path} are {', '.join(self.kernels)}; {problem}")
-        if self._before(self.kernels[name]).endswith(">"):
+        if self.before(self.kernels[name]).endswith(">"):
             raise KernelError(f"{self.path}: {name} is a template; make it a __device__ function that a kernel calls")
         if re.search(r"\bextern\s+__shared__", self.code):
             raise KernelError(f"{self.path}: launches get no dynamic shared memory; give `extern __shared__` a size")
@@ -96,7 +88,7 @@ class Source:
             types |= {alias: types[aliased]} if aliased in types else {}
         parameters = []
         for declared in filter(str.strip, self.kernels[kernel]["parameters"][1:-1].split(",")):
-            *words, name = re.findall(r"\w+", _QUALIFIERS.sub("", re.sub(r"\[.*", "", declared))) or [""]
+            *words, name = re.findall(r"\w+", _QUALIFIERS.sub("", STD.sub("", declared.partition("[")[0]))) or [""]
             stars = declared.count("*") + declared.count("[")
             # An array of float4 and the like is the same memory as one of floats.
             element = re.sub(r"(?<=[a-z]{3})(?:2|4|8|16)$", "" if stars else r"\g<0>", " ".join(words))
@@ -106,46 +98,13 @@ class Source:
                     "double or an integer of 32 or 64 bits, or a global array of one of them"
                 )
             is_const = bool(re.search(r"\b(?:__)?const(?:ant)?\b", declared.partition("*")[0]))
-            parameters.append(Parameter(name, types[element], bool(stars), is_const))
+            is_assigned = bool(re.search(rf"\b{name}\s*\[(?:[^][]|\[[^]]*])*]\s*\+?=(?!=)", self.code))
+            parameters.append(Parameter(name, types[element], bool(stars), is_const, is_assigned))
         return parameters
 
-    def for_compiler(self, format: Format) -> str:
-        """With the user's own file name and line numbers."""
-        start = f"#line 1 {json.dumps(self.path.name, ensure_ascii=False)}\n"
-        if self.language is None:
-            return portable_prelude(format) + start + self._text
-        return start + (self._device_code() if self.language == "cuda" else self._text)
-
-    def _device_code(self) -> str:
-        """Run-time compilers take no host code, and find a kernel only by its C name."""
-        text = _blank(_HOST_HEADER, self._text)
-        for start, end in self._host_functions():
-            text = text[:start] + _blank(_UNCONDITIONAL_LINE, text[start:end]) + text[end:]
-        for kernel in reversed(self.kernels.values()):
-            if not self._before(kernel).endswith(("extern", ">")):
-                text = f'{text[: kernel.start()]}extern "C" {text[kernel.start() :].removeprefix("static")}'
-        return text
-
-    def _host_functions(self) -> Iterator[tuple[int, int]]:
-        marks = ["__global__", "__device__", "constexpr", *re.findall(r"#\s*define\s+(\w+).*__device__", self.code)]
-        depth = start = opening = 0
-        for mark in re.finditer(r"[{};]", self._declarations):
-            opening = opening if depth else mark.start()
-            depth += (mark[0] == "{") - (mark[0] == "}")
-            if not depth:
-                head = self._declarations[start:opening]
-                if mark[0] == "}" and head.rstrip().endswith(")") and not any(word in head for word in marks):
-                    yield opening - len(head.lstrip()), mark.end()
-                start = mark.end()
-
-    def _before(self, kernel: re.Match[str]) -> str:
-        return self._declarations[: kernel.start()].rstrip()
+    def before(self, kernel: re.Match[str]) -> str:
+        return self.declarations[: kernel.start()].rstrip()
 
 
-def portable_prelude(format: Format) -> str:
-    dialect = (files("smgp.hal.gpu") / "kernels/dialect.h").read_text()
-    return f"{dialect}\ntypedef {'double' if format is Format.FLOAT64 else 'float'} number;\n"
-
-
-def _blank(pattern: str | re.Pattern[str], text: str) -> str:
+def blank(pattern: str | re.Pattern[str], text: str) -> str:
     return re.sub(pattern, lambda match: re.sub(r"[^\n]", " ", match[0]), text)

@@ -12,6 +12,8 @@
 #define HAS(v, value) (v.x + v.y + v.z + v.w == value)
 #endif
 
+KERNEL copy(STREAMS) { z[THREAD] = x[THREAD]; }
+
 KERNEL read_three(STREAMS) {
     PACK a = x[THREAD], b = y[THREAD], c = z[THREAD], pair = PLUS(a, b), sum = PLUS(pair, c);
     // It never holds, but the compiler cannot know that, and must load everything.
