@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -130,14 +131,15 @@ class _Solver:
         subspace.widen(min(n - len(locked.values), padded(wanted + max(8, wanted // 4))))
         widest = subspace.width + MAX_EXTRA_COLUMNS
         goal = Goal(self.tolerance, precision.least_tolerance * self.laplacian.upper / 4, n)
-        schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
+        new_schedule = partial(Schedule, self.laplacian.upper, precision.epsilon, self.tolerance)
+        schedule, watch = new_schedule(), _StallWatch(self.tolerance)
         self.progress = self.progress._replace(converged=len(locked.values), wanted=self.k)
 
         for _ in range(_MAX_ROUNDS):
             room = n - len(locked.values)
             if (width := min(room, widest, padded(schedule.better_width))) > subspace.width:
                 subspace.widen(width)
-                schedule, watch = Schedule(self.laplacian.upper, precision.epsilon), _StallWatch(self.tolerance)
+                schedule, watch = new_schedule(), _StallWatch(self.tolerance)
                 schedule.filters = []
             if subspace.width < room:
                 schedule.filters = [subspace.apply(stage, self._count_step) for stage in schedule.filters]

@@ -12,12 +12,16 @@ import numpy as np
 
 from smgp.hal.formats import Array
 
-_FIRST_DEGREE = 5
+_FIRST_DEGREE = 8
 _BLUNT_DEGREE = 6
 # Early Ritz values are far too high, and a long filter built on them is wasted.
 _DEGREE_GROWTH = 3
 _MAX_DEGREE = 50_000
 _GAP_SHRINK = 16
+# The last Ritz values lie furthest above their eigenvalues, so a cutoff among them would favour what is outside.
+_SPREAD_SHARE = 0.6
+# In tolerances. Below this gap the residual targets tighten, which costs more than a lower cutoff saves.
+_AMPLE_GAP = 5
 # Rounding errors resonate at the very end of a filter's interval, which is where bipartite graphs have
 # eigenvalues.
 _UPPER_PADDING = 1.02
@@ -25,7 +29,7 @@ _UPPER_PADDING = 1.02
 _CLUSTER_WIDTH = 1e-3
 _SLOW_STEPS = 400
 # At an edge of the spectrum the filters' growth differs by 0.7 or more, in the logarithm, across the block's vectors.
-_FLAT_CONTRAST = 0.35
+_FLAT_CONTRAST = 0.55
 _SPARE_SHARE, _CATCHING_UP = 1.15, 1.5
 MAX_EXTRA_COLUMNS = 128
 # Residuals are measured again at the end, in other roundings.
@@ -105,10 +109,11 @@ class Goal(NamedTuple):
 class Schedule:
     """`filters` are those to apply before the next Rayleigh-Ritz step."""
 
-    def __init__(self, upper: float, epsilon: float) -> None:
+    def __init__(self, upper: float, epsilon: float, tolerance: float) -> None:
         self._upper = upper * _UPPER_PADDING
         self._epsilon = epsilon
-        self._filter = Filter(0.0, upper / 2, upper, _FIRST_DEGREE, _FIRST_DEGREE)
+        self._ample_gap = _AMPLE_GAP * tolerance
+        self._first = self._filter = Filter(0.0, upper / 3, upper, _FIRST_DEGREE, _FIRST_DEGREE)
         self.filters = [self._filter]
         self.better_width = 0  # of a block that is likely to pay, if it is wider than this one
         self._history: list[Filter] = []
@@ -147,6 +152,10 @@ class Schedule:
 
     def advance(self, active: Ritz, targets: Array, locked: Ritz, noise: float) -> None:
         """Choose the next filter. `targets` has one entry for each active pair that is wanted."""
+        self._history += self.filters
+        if self._history == [self._first] and self._is_flat(active) and not self._cluster_width(active, targets):
+            # The block may be in a cluster. Its size shows once what lies above is gone, which no filter does quicker.
+            return
         wanted = active.part(0, len(targets))
         top = float(wanted.values[-1])
         cutoff = top + max(self._gap(active, wanted), float(targets[-1]))
@@ -165,7 +174,6 @@ class Schedule:
         limit = max(1, min(limit, _DEGREE_GROWTH * self._longest, _MAX_DEGREE))
         degree = math.ceil(min(steps_to_go, limit))
 
-        self._history += self.filters
         self._filter = shape._replace(degree=degree)
         self.filters = self._filter.stages()
         self._longest = max(self._longest, degree)
@@ -181,13 +189,11 @@ class Schedule:
         """The width that would hold the cluster that the block is in, if that is quicker than resolving it; else 0.
 
         Of m eigenvalues with variance v, w random vectors have Ritz values with variance v w / m, and the rest of
-        v is in their residuals. They are random within a cluster if the filters could not tell its ends apart.
+        v is in their residuals.
         """
         width, top = len(active.values), float(active.values[len(targets) - 1])
         between, within = float(active.values.var()), float(np.mean(active.residuals**2))
-        ends = active.values.mean() + math.sqrt(between + within) * np.array([-1, 1])
-        contrast = -sum(np.diff(past.growth(ends))[0] for past in self._history)
-        if not (0 < contrast < _FLAT_CONTRAST and within < between * MAX_EXTRA_COLUMNS / width):
+        if not (self._is_flat(active) and within < between * MAX_EXTRA_COLUMNS / width):
             return 0
         wider = math.ceil(_SPARE_SHARE * width * (1 + within / between))
         sharp = Filter(top, max(float(active.values[-1]), top + float(targets[-1])), self._upper, 0, 0)
@@ -195,6 +201,12 @@ class Schedule:
         # The new columns start from nothing, and must catch up.
         steps_there = _CATCHING_UP * sum(past.degree for past in self._history)
         return wider if wider * steps_there < width * steps_here else 0
+
+    def _is_flat(self, active: Ritz) -> bool:
+        """Whether the filters could not tell apart the eigenvalues that the block is a mixture of."""
+        deviation = math.sqrt(active.values.var() + np.mean(active.residuals**2))
+        ends = active.values.mean() + deviation * np.array([-1, 1])
+        return bool(0 < -sum(np.diff(past.growth(ends))[0] for past in self._history) < _FLAT_CONTRAST)
 
     def _shape(self, anchor: float, cutoff: float, top: float, locked: Ritz) -> Filter:
         """A filter, but for its degree, for wanted values up to `top`."""
@@ -212,7 +224,7 @@ class Schedule:
     def _gap(self, active: Ritz, wanted: Ritz) -> float:
         """How far above the wanted values to put the cutoff.
 
-        The block's last Ritz value is the classic choice, but inside a repeated eigenvalue it leaves no
+        A share of the spare Ritz values' spread is the usual choice, but inside a repeated eigenvalue it leaves no
         gap and nothing converges. So a wider gap is kept while it works, and otherwise narrowed by steps.
         """
         top = float(wanted.values[-1])
@@ -221,4 +233,6 @@ class Schedule:
             old_gap = self._upper - top
         promised = float(self._filter.rate(top)) * self._filter.degree - math.log(2)
         worked = wanted.residuals.max() < self._last_residual * math.exp(-0.6 * promised) < math.inf
-        return old_gap if worked and old_gap > 3 * spread else max(spread, old_gap / _GAP_SHRINK)
+        if worked and old_gap > 3 * spread:
+            return old_gap
+        return max(_SPREAD_SHARE * spread, min(spread, self._ample_gap), old_gap / _GAP_SHRINK)
