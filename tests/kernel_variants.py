@@ -17,7 +17,7 @@ def _variants():
         yield from ((file, format, {}) for file in ("laplacian", "reduce", "conv_layout"))
         yield "matmul", format, {"CELLS": 4}
         for pack in (1, widest):
-            yield "sparse_step", format, {"PACK": pack, "LONG_ROW": 64}
+            yield "sparse_step", format, {"PACK": pack, "LONG_ROW": 64, "ORDERED": int(pack > 1)}
             yield "relu", format, {"PACK": pack}
         yield "conv_columns", format, {"FILTERS": 4 if format is F32 else 1, "ROWS": 8}
         for number, tile in enumerate(neural.tiles_for(format)):

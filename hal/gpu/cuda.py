@@ -29,7 +29,7 @@ _ALIGNMENT = 16  # of the kernels' widest loads
 
 class CudaDevice(GpuDevice):
     platform = "cuda"
-    runtime: CudaRuntime
+    _runtime: CudaRuntime
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
@@ -46,7 +46,7 @@ class CudaDevice(GpuDevice):
     def share(self, array: Any) -> int:
         """A handle onto the memory of a DLPack array. Our work follows its producer's; wait before freeing it."""
         self._require_open()
-        shared = self.runtime.borrow(array)
+        shared = self._runtime.borrow(array)
         if not shared.flags.c_contiguous or shared.data.ptr % _ALIGNMENT or shared.nbytes % WORD_BYTES:
             raise ValueError(f"a shared array must be whole words in a row, aligned to {_ALIGNMENT} bytes")
         return self._handle_for(shared.data, shared.nbytes // WORD_BYTES)

@@ -26,7 +26,7 @@ _OUTPUTS = {op: sum(operand.written for operand in SIGNATURES[op].operands) for 
 class GpuDevice(HostQueueDevice):
     def __init__(self, info: DeviceInfo, runtime: Runtime) -> None:
         super().__init__(info)
-        self.runtime = runtime
+        self._runtime = runtime
         self._transfers = Transfers(runtime, lambda event: self._await(event, lambda: "a transfer"))
         self._launcher = Launcher(runtime, self._transfers)
         self._sparse = SparseEngine(self._launcher)
@@ -40,6 +40,10 @@ class GpuDevice(HostQueueDevice):
             Op.LAPLACIAN: self._sparse.laplacian,
             Op.SPARSE_STEP: self._sparse.sparse_step,
         }
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._runtime
 
     def read(self, handle: int, offset: int, count: int) -> Array:
         """A small result follows the queued work to the host without a round trip between them."""
@@ -91,10 +95,6 @@ class GpuDevice(HostQueueDevice):
         self._register(handle, words)
         return handle
 
-    @property
-    def _runtime(self) -> Runtime:
-        return self.runtime
-
     def _run(self, op: Op, descriptor: Descriptor) -> None:
         self._may_have_clamped |= descriptor.format.is_fixed
         try:
@@ -112,7 +112,7 @@ class GpuDevice(HostQueueDevice):
 
     def _mark(self) -> Marker:
         if not self._may_have_clamped:
-            return Marker(self.runtime.event(), lambda: False)
+            return Marker(self._runtime.event(), lambda: False)
         # Each batch has a flag of its own that follows it to the host, so polling never blocks.
         arrived, flag = self._transfers.start_download(self._clamped.memory, 0, WORD_BYTES)
         self._clamped, self._may_have_clamped = self._launcher.scratch(1, zeroed=True), False
@@ -135,4 +135,4 @@ class GpuDevice(HostQueueDevice):
 
     def _close(self) -> None:
         self._transfers.close()
-        self.runtime.close()
+        self._runtime.close()

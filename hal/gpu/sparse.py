@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from smgp.hal.gpu import ordering, patterns
@@ -73,7 +72,8 @@ class SparseEngine:
         if plan.segment_count:
             partials = launcher.scratch(plan.segment_count * cols, sum_bytes(format))
             segments = indices, values, x, plan.segments, partials, plan.segment_count, packs
-            launcher.launch("sparse_step.sum_segments", format, plan.segment_count * packs, *segments, **defines)
+            threads = plan.segment_count * packs
+            launcher.launch("sparse_step.sum_segments", format, threads, *segments, **defines, ORDERED=0)
         # A CPU gains more by fetching ahead through the entries as they lie.
         layout = Layout()
         if not launcher.runtime.on_cpu and rows * cols * format.storage.itemsize > ordering.CACHE_BYTES:
@@ -90,13 +90,16 @@ class SparseEngine:
         order = self._once("order", call.views[:2], lambda: ordering.local_order(launcher, pattern))
         if order is ABSENT:
             return Layout()
-        rows, launch = pattern.rows, partial(launcher.launch, **defines, ORDERED=1)
+        rows, defines = pattern.rows, defines | {"ORDERED": 1}
         layout = Layout(
             order, launcher.scratch(rows + 1), launcher.scratch(pattern.entries, 2 * format.storage.itemsize)
         )
-        launch("sparse_step.measure_turns", format, rows + 1, pattern.indptr, order, rows, layout.starts)
+        launcher.launch(
+            "sparse_step.measure_turns", format, rows + 1, pattern.indptr, order, rows, layout.starts, **defines
+        )
         exclusive_sums(launcher, layout.starts, rows + 1)
-        launch("sparse_step.pair_entries", format, rows * _COPIERS, *call.arrays[:3], *layout, rows, _COPIERS)
+        arguments = *call.arrays[:3], *layout, rows, _COPIERS
+        launcher.launch("sparse_step.pair_entries", format, rows * _COPIERS, *arguments, **defines)
         return layout
 
     def _once(self, what: str, views: tuple[View, ...], work_out: Callable[[], T]) -> T:

@@ -1,7 +1,4 @@
 // Exclusive prefix sums of counts, in place, a chunk to a thread. All arrays start at offset 0.
-#ifndef COUNT
-#define COUNT int
-#endif
 
 KERNEL sum_chunks(ARRAY(const COUNT, counts), i64 length, i64 chunk, ARRAY(COUNT, sums)) {
     i64 first = THREAD * chunk, total = 0;

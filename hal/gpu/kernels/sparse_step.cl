@@ -9,9 +9,6 @@
 #define CROWDED
 #define AHEAD 3
 #endif
-#ifndef ORDERED
-#define ORDERED 0
-#endif
 
 // A 64-bit division costs a GPU as much as a short row does.
 #define LOCATE(item, count)                                                       \
