@@ -94,6 +94,7 @@ def test_the_compiler_speaks_of_the_users_own_lines(project, run):
         (("launch.toml", 'n = "size"', 'n = "size / 3"'), ValueError, "int64 parameter cannot hold"),
         (("reference.py", "a + b", "a + d"), ValueError, "reference.py, line 7: NameError"),
         (("reference.py", "a + b}", "a + b"), ValueError, "reference.py, line 7: "),
+        (("reference.py", "a + b", "\0"), ValueError, "null bytes"),
         (("reference.py", "a + b", "a[1:]"), ValueError, "gives c the shape (999,), not (1000,)"),
         (("reference.py", "a + b", "a + np.inf"), ValueError, "finite real numbers"),
         (("reference.py", '"c"', '"out"'), ValueError, "keys are among c"),
@@ -103,8 +104,9 @@ def test_the_compiler_speaks_of_the_users_own_lines(project, run):
     ],
 )
 def test_files_that_disagree(project, run, edit, error, message):
-    with pytest.raises(error, match=re.escape(message)):
+    with pytest.raises(error, match=re.escape(message)) as caught:
         run(project("vector_add", edit))
+    assert "None" not in str(caught.value)
 
 
 @pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")

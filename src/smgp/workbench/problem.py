@@ -158,7 +158,7 @@ class _Reference:
         try:
             yield
         except SyntaxError as error:
-            raise ValueError(f"{self.path}, line {error.lineno}: {error.msg}") from error
+            raise ValueError(f"{self.path}{f', line {error.lineno}' * bool(error.lineno)}: {error.msg}") from error
         except (Exception, SystemExit) as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(self.path)]
             line = f", line {frames[-1].lineno}" if frames else ""
