@@ -20,6 +20,7 @@ from graphs import FAMILIES
 from solving import TOLERANCE, guide_example_ms, solve_scipy, solve_smgp, timed
 
 from smgp.executors import HWExecutor, SoftwareExecutor
+from smgp.hal.registry import survey
 
 
 def recheck(adjacency: sp.csr_array, values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -54,8 +55,10 @@ def start_up_seconds() -> dict[str, float]:
 
 
 def measure(nodes: int = 100_000, ks: tuple[int, ...] = (8, 64)) -> dict[str, Any]:
-    cases = []
-    with HWExecutor("opencl") as opencl, SoftwareExecutor() as software:
+    cases, cpus = [], [info.name for info in survey()[0] if info.kind == "cpu"]
+    if not cpus:
+        raise SystemExit("there is no OpenCL device for the CPU; install PoCL")
+    with HWExecutor(cpus[0]) as opencl, SoftwareExecutor() as software:
         ours = {"opencl": partial(solve_smgp, opencl), "software": partial(solve_smgp, software)}
         for family in FAMILIES:
             adjacency = family(nodes)

@@ -12,8 +12,9 @@ CPU_FILES = {"conv_strips", "sparse_rows"}
 def _variants():
     for format in NUMBERS:
         widest = 16 // format.storage.itemsize
-        yield "elementwise", format, {"SOURCE": "double", "SOURCE_FIXED": 0}
-        yield "elementwise", format, {"SOURCE": "int", "SOURCE_FIXED": 1}
+        yield "elementwise", format, {"SOURCE": "double", "SOURCE_FIXED": 0, "PACK": 1}
+        yield "elementwise", format, {"SOURCE": "int", "SOURCE_FIXED": 1, "PACK": 1}
+        yield "elementwise", format, {"PACK": widest}
         yield from ((file, format, {}) for file in ("laplacian", "reduce", "conv_layout"))
         yield "matmul", format, {"CELLS": 4}
         for pack in (1, widest):

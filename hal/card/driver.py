@@ -51,7 +51,7 @@ def _open(path: str) -> tuple[FileIO, DeviceInfo]:
 
 def _why_missing(path: str) -> str:
     if not _MODULE.exists():
-        cause = "the module smgpu_pci is not loaded; build it with `make -C driver` and load it"
+        cause = "the module smgpu_pci is not loaded; docs/driver.md says how to build and load it"
     elif (_CARDS / Path(path).name).exists():
         cause = f"the driver has the card, but {path} is missing; in a container, pass the device in"
     else:

@@ -17,9 +17,14 @@ from smgp.hal.isa import Op
 _FAN_IN = 32
 
 
-def elementwise(kernel: str, launcher: Launcher, call: Call, *extra: Any, **defines: object) -> None:
-    rows, cols = call.views[-1].rows, call.views[-1].cols
-    launcher.launch(f"elementwise.{kernel}", call.format, rows * cols, *call.arguments, rows, cols, *extra, **defines)
+def elementwise(kernel: str, launcher: Launcher, call: Call, *extra: Any, pack: int = 1, **defines: object) -> None:
+    rows, packs = call.views[-1].rows, call.views[-1].cols // pack
+    arguments = *call.arguments, rows, packs, *extra
+    launcher.launch(f"elementwise.{kernel}", call.format, rows * packs, *arguments, PACK=pack, **defines)
+
+
+def in_packs(kernel: str, launcher: Launcher, call: Call) -> None:
+    elementwise(kernel, launcher, call, pack=launcher.aligned_pack(call.format, call.views[-1].cols, *call.arrays))
 
 
 def random(launcher: Launcher, call: Call) -> None:
@@ -57,7 +62,8 @@ def _fold(
 
 
 LAUNCHES: dict[Op, Any] = {
-    **{op: partial(elementwise, op.label) for op in (Op.COPY, Op.FILL, Op.AXPBY, Op.SCALE_COLUMNS)},
+    **{op: partial(elementwise, op.label) for op in (Op.COPY, Op.FILL)},
+    **{op: partial(in_packs, op.label) for op in (Op.AXPBY, Op.SCALE_COLUMNS)},
     Op.RANDOM: random,
     Op.CONVERT: convert,
     Op.COLUMN_NORMS: column_norms,

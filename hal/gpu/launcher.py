@@ -80,6 +80,11 @@ class Launcher:
         """How many elements one thread loads at once."""
         return (32 if self.runtime.on_cpu else 16) // format.storage.itemsize
 
+    def aligned_pack(self, format: Format, cols: int, *arrays: DeviceArray) -> int:
+        """The widest pack if the rows of these arrays are whole, aligned packs; else 1."""
+        widest = self.widest_pack(format)
+        return 1 if cols % widest or any((array.offset | array.stride) % widest for array in arrays) else widest
+
     def scratch(self, count: int, item_bytes: int = WORD_BYTES, zeroed: bool = False) -> DeviceArray:
         if self._recording is not None:
             self._recording.scratch_bytes += count * item_bytes

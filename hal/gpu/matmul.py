@@ -96,7 +96,7 @@ def _by_blas(launcher: Launcher, product: Product, parts: int, part_terms: int) 
     gemm = launcher.runtime.gemm
     assert gemm is not None
     if z is not ABSENT and (z.memory is not out.memory or z[1:] != out[1:]):
-        launcher.launch("elementwise.copy", format, rows * cols, z, out, *rounding, rows, cols)
+        launcher.launch("elementwise.copy", format, rows * cols, z, out, *rounding, rows, cols, PACK=1)
     whole, rest = divmod(terms, part_terms)
     steps = part_terms * (a.stride if transpose_a else 1), part_terms * (1 if transpose_b else b.stride), rows * cols
     alpha, beta = -1.0 if subtract else 1.0, float(z is not ABSENT)

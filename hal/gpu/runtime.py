@@ -52,7 +52,7 @@ class Gemm(NamedTuple):
 class Runtime(Protocol):
     language: str  # "cuda" or "opencl"
     on_cpu: bool
-    cache_bytes: int  # of the last level
+    cache_bytes: int  # of the last level; 0 if unknown
     multiplies_bits: bool  # whether it has NVIDIA's tensor cores for single bits
     multiplies_bytes: bool  # whether `gemm` has tensor cores for int8
     gemm: Callable[[Gemm], None] | None  # the vendor's BLAS, if there is one

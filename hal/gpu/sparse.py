@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -57,12 +56,10 @@ class SparseEngine:
         launcher, format, plan = self._launcher, call.format, self._plan(call)
         _, indices, values, _, x, z, out = call.arrays
         rows, cols = call.views[-1].rows, call.views[-1].cols
-        widest = launcher.widest_pack(format)
-        aligned = math.gcd(widest, cols, x.offset, x.stride, z.offset, z.stride, out.offset, out.stride) == widest
-        pack = widest if aligned else 1
+        pack = launcher.aligned_pack(format, cols, x, z, out)
         packs = cols // pack
         defines = {"PACK": pack, "LONG_ROW": LONG_ROW}
-        if launcher.runtime.on_cpu and aligned and not format.is_fixed:
+        if launcher.runtime.on_cpu and pack > 1 and not format.is_fixed:
             for first in range(0, packs, _CPU_SPAN):
                 span, arguments = min(packs - first, _CPU_SPAN), (*call.arguments, rows, first * pack)
                 launcher.launch("sparse_rows.sparse_rows", format, rows, *arguments, **defines, SPAN=span)

@@ -172,3 +172,13 @@ def test_the_reordered_copy_follows_new_values(open_hal, monkeypatch, name):
         mapper.to_device(addresses["values"], matrix.data, "float32")
         hal.execute(Op.SPARSE_STEP.opcode, Op.SPARSE_STEP.sub_opcode, operand=operand)
         np.testing.assert_array_equal(mapper.from_device(addresses["out"]), matrix @ x)
+
+
+@pytest.mark.parametrize("format", [Format.FLOAT32, Format.FLOAT64, Format.Q8_24])
+@pytest.mark.parametrize("op", [Op.AXPBY, Op.SCALE_COLUMNS], ids=lambda op: op.label)
+def test_elementwise_work_in_packs(device, op, format):
+    rng = np.random.default_rng(0)
+    shapes = {"x": (70, 24), "out": (70, 24)} | ({"z": (70, 24)} if op is Op.AXPBY else {"scale": (1, 24)})
+    arrays = {name: rng.integers(-(2**17), 2**17, shape).astype(format.storage) for name, shape in shapes.items()}
+    case = Case(op, format, arrays, (20_000, -3) if op is Op.AXPBY else (), in_place="x")
+    assert compare(device, ModelDevice(), case)[1] is None

@@ -1,10 +1,31 @@
-// Instructions that treat each element alone, a thread to an element.
-#define SHAPE i64 rows, i64 cols
+// Instructions that treat each element alone. A thread takes PACK neighbouring ones.
+#define SHAPE i64 rows, i64 packs
 #define LOCATE                             \
-    i64 element = THREAD;                  \
-    if (element >= rows * cols) return;    \
-    i64 row = element / cols, col = element - row * cols
+    if (THREAD >= rows * packs) return;    \
+    i64 row = THREAD / packs, col = (THREAD - row * packs) * PACK
 
+KERNEL axpby(ARRAY(const number, x), ARRAY(const number, z), ARRAY(number, out), scalar alpha, scalar beta,
+             ROUNDING, SHAPE) {
+    LOCATE;
+    pack values = PACK_AT(x, row, col);
+    sums total;
+    EACH(j) total.at[j] = product(alpha, values.at[j]);
+    if (z) {
+        values = PACK_AT(z, row, col);
+        ADD_MULTIPLE(total, beta, values);
+    }
+    EACH(j) values.at[j] = rounded(total.at[j], scalar_shift, clamped);
+    STORE_PACK(&AT(out, row, col), values);
+}
+
+KERNEL scale_columns(ARRAY(const number, x), ARRAY(const number, scale), ARRAY(number, out), ROUNDING, SHAPE) {
+    LOCATE;
+    pack values = PACK_AT(x, row, col), factors = PACK_AT(scale, 0, col);
+    EACH(j) values.at[j] = rounded(product(values.at[j], factors.at[j]), shift, clamped);
+    STORE_PACK(&AT(out, row, col), values);
+}
+
+#if PACK == 1
 KERNEL copy(ARRAY(const number, x), ARRAY(number, out), ROUNDING, SHAPE) {
     LOCATE;
     AT(out, row, col) = AT(x, row, col);
@@ -13,19 +34,6 @@ KERNEL copy(ARRAY(const number, x), ARRAY(number, out), ROUNDING, SHAPE) {
 KERNEL fill(ARRAY(number, out), scalar alpha, ROUNDING, SHAPE) {
     LOCATE;
     AT(out, row, col) = alpha;
-}
-
-KERNEL axpby(ARRAY(const number, x), ARRAY(const number, z), ARRAY(number, out), scalar alpha, scalar beta,
-             ROUNDING, SHAPE) {
-    LOCATE;
-    sum total = product(alpha, AT(x, row, col));
-    if (z) total = add_product(total, beta, AT(z, row, col));
-    AT(out, row, col) = rounded(total, scalar_shift, clamped);
-}
-
-KERNEL scale_columns(ARRAY(const number, x), ARRAY(const number, scale), ARRAY(number, out), ROUNDING, SHAPE) {
-    LOCATE;
-    AT(out, row, col) = rounded(product(AT(x, row, col), ITEM(scale, col)), shift, clamped);
 }
 
 FUNCTION u32 mix_bits(u32 word) {
@@ -43,6 +51,7 @@ KERNEL fill_random(ARRAY(number, out), scalar alpha, ROUNDING, SHAPE, i64 seed) 
     AT(out, row, col) = alpha * (uniform * (number)(1.0f / (1 << 23)));
 #endif
 }
+#endif
 
 #ifdef SOURCE
 // `gain` is how many more fractional bits `out` has than `x`. Powers of two scale floats exactly.
