@@ -30,6 +30,10 @@ SCIPY_CASE = 100_000, 64
 PEERS = ("cupy", "lobpcg", "scipy")
 
 
+class GaveUpError(Exception):
+    """lobpcg ran out of time, or broke down."""
+
+
 def normalised_on_gpu(adjacency: sp.csr_array, dtype: type) -> Any:
     """D^-1/2 A D^-1/2, whose largest eigenvalues are 1 minus the Laplacian's smallest."""
     data, indices, indptr = map(cupy.asarray, (adjacency.data, adjacency.indices, adjacency.indptr))
@@ -52,17 +56,20 @@ def solve_cupy(adjacency: sp.csr_array, k: int) -> Answer:
 
 
 def solve_lobpcg(adjacency: sp.csr_array, k: int, seconds: float) -> Answer:
-    """Raises TimeoutError once it has taken this long."""
     deadline, matrix = time.perf_counter() + seconds, normalised_on_gpu(adjacency, np.float32)
 
     def multiply(block: Any) -> Any:
         if time.perf_counter() > deadline:
-            raise TimeoutError("slower than eigsh")
+            raise GaveUpError("slower than eigsh")
         return matrix @ block
 
     operator = LinearOperator(matrix.shape, multiply, matmat=multiply, dtype=np.float32)
     start = cupy.random.default_rng(0).standard_normal((matrix.shape[0], k), np.float32)
-    return on_host(*lobpcg(operator, start, tol=TOLERANCE, maxiter=10**6))
+    try:
+        return on_host(*lobpcg(operator, start, tol=TOLERANCE, maxiter=10**6))
+    # After a failed Cholesky factorisation, CuPy goes on with None for a block.
+    except (np.linalg.LinAlgError, AttributeError, TypeError, ValueError) as error:
+        raise GaveUpError(f"broke down: {error}") from error
 
 
 def largest_residual(matrix: Any, answer: Answer) -> float:
@@ -108,7 +115,7 @@ def run_peers(peers: Sequence[str], adjacency: sp.csr_array, k: int, *reference:
     if "lobpcg" in peers:
         try:
             results["lobpcg"] = check(partial(solve_lobpcg, adjacency, k, results["cupy"]["seconds"]), *reference)
-        except (TimeoutError, np.linalg.LinAlgError) as error:
+        except GaveUpError as error:
             results["without_lobpcg"] = str(error)
     if "scipy" in peers and (round(adjacency.shape[0], -4), k) == SCIPY_CASE:
         results["scipy"] = check(partial(solve_scipy, adjacency, k), *reference)
@@ -122,7 +129,7 @@ def row(case: dict[str, Any], first: str) -> str:
             ratio = "" if name == first else f" ({result['seconds'] / case[first]['seconds']:.1f}x)"
             wrong = f" WRONG: values {result['value_error']:.1e}, residual {result['residual']:.1e}"
             cells.append(f"{name} {result['seconds']:.4f} s{ratio}{'' if result['correct'] else wrong}")
-    return " | ".join(cells)
+    return " | ".join(cells + [f"lobpcg {case[key]}" for key in case.keys() & {"without_lobpcg"}])
 
 
 def spread(ratios: list[float]) -> dict[str, float]:
@@ -140,9 +147,9 @@ def measure(
     # The first call loads libraries and compiles kernels, which would pass for a long run.
     for k in ks:
         solve_cupy(FAMILIES[0](5000), k)
-        with suppress(TimeoutError, np.linalg.LinAlgError):
+        with suppress(GaveUpError):
             if "lobpcg" in peers:
-                solve_lobpcg(FAMILIES[2](5000), k, 10)
+                solve_lobpcg(FAMILIES[3](5000), k, 20)
 
     cases = []
     for nodes, family in itertools.product(sizes, families):
