@@ -1,7 +1,7 @@
 """Measure every speed target, write the figures as JSON, and say which targets are met.
 
-All parts but `cpu` need an NVIDIA GPU, with CuPy and PyTorch. Parts that are not run keep their figures in the file,
-so one file can gather those of two machines.
+All parts but `cpu` and `projection` need an NVIDIA GPU, with CuPy and PyTorch. Parts that are not run keep their
+figures in the file, so one file can gather those of two machines.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from plot import draw
 from smgp.files.results import replacing
 
 VERSION = 1
-PARTS = {"eigenpairs": {}, "sparse": {}, "matmul": {"rows": ()}, "scale": {}, "cpu": {}}
+PARTS = {"eigenpairs": {}, "sparse": {}, "matmul": {"rows": ()}, "scale": {}, "cpu": {}, "projection": {}}
 LINEAR = 1.25  # the growth for each node, over a tenfold graph, that still counts as linear
 
 
