@@ -18,6 +18,7 @@ from smgp.hal.formats import Array, Format
 
 _MAX_STALLED_ROUNDS = 8
 _MAX_ROUNDS = 500
+_NEAR = 50  # tolerances
 # A locked vector's error stays in all later ones, so locking asks for more than convergence does.
 _LOCK_SHARE = 0.25
 
@@ -51,19 +52,24 @@ class ConvergenceError(RuntimeError):
         return type(self), (str(self), self.partial)
 
 
+class _AtRoundingError(Exception):
+    """A trial in a narrow format has met its rounding errors, and the wide one will be quicker from here."""
+
+
 def smallest_eigenpairs(
     space: Workspace, laplacian: Laplacian, k: int, tolerance: float, report: Callable[[Progress], None] | None
 ) -> Eigenpairs:
     least = space.precision.least_tolerance
     # Half of `upper` is the largest degree, which the norm is at least; for the normalized Laplacian, 1.
     norm = laplacian.upper / 2
-    if tolerance >= PRECISION[Format.FLOAT32].default_tolerance and (narrow := space.narrowed(laplacian)):
-        # What float32 cannot reach is solved again, in this format.
-        with suppress(ConvergenceError), np.errstate(over="ignore", invalid="ignore"):
-            pairs = _polished(space, laplacian, smallest_eigenpairs(*narrow, k, tolerance, report))
-            if pairs.residuals.max() <= tolerance * norm * laplacian.unit:
-                return pairs
     solver = _Solver(space, laplacian, k, max(tolerance, least) * norm, report)
+    if tolerance >= PRECISION[Format.FLOAT32].default_tolerance and (narrow := space.narrowed(laplacian)):
+        trial = _Solver(*narrow, k, solver.tolerance, report, is_trial=True)
+        with suppress(_AtRoundingError), np.errstate(over="ignore", invalid="ignore"):
+            pairs = _polished(space, laplacian, trial.solve(1.0))
+            if pairs.residuals.max() <= solver.tolerance * laplacian.unit:
+                return pairs
+        solver.progress = trial.progress
 
     # Entries of a large graph's eigenvectors are mostly tiny, and fixed point gains a bit for each
     # halving of their bound. If a vector turns out to be concentrated, the solve starts again.
@@ -112,6 +118,7 @@ class _Solver:
     k: int
     tolerance: float
     report: Callable[[Progress], None] | None
+    is_trial: bool = False
     progress: Progress = field(default_factory=lambda: Progress(0, 0, math.inf, 0))
 
     def solve(self, bound: float) -> Eigenpairs:
@@ -153,11 +160,16 @@ class _Solver:
             )
 
             degree = sum(stage.degree for stage in schedule.filters)
-            if converged.all() or watch.gives_up(locked.joined(active.part(0, wanted)), degree):
+            is_over = converged.all() or watch.gives_up(locked.joined(active.part(0, wanted)), degree)
+            if self.is_trial and (watch.is_stalled_near_the_end or is_over) and not residuals.max() <= self.tolerance:
+                raise _AtRoundingError
+            if is_over:
                 suspects = Ritz(values[in_cluster], residuals[in_cluster])
                 finished = subspace.width == room or residuals.max() > self.tolerance
                 if finished or not schedule.search(suspects, float(values[0]), locked, goal):
                     break
+                if self.is_trial:
+                    raise _AtRoundingError
                 watch.forgive()
                 continue
             if count := int(np.argmin(converged & ~in_cluster & (residuals <= _LOCK_SHARE * self.tolerance))):
@@ -182,6 +194,7 @@ class _StallWatch:
         self._tolerance = tolerance
         self._least_residual = self._least_sum = math.inf
         self._longest = self._stalled_rounds = 0
+        self.is_stalled_near_the_end = False
 
     def forgive(self) -> None:
         """Give a search time to bring something out."""
@@ -192,6 +205,7 @@ class _StallWatch:
         improved = residual < 0.8 * self._least_residual or total < self._least_sum - self._tolerance / 2
         self._least_residual = min(self._least_residual, residual)
         self._least_sum = min(self._least_sum, total)
+        self.is_stalled_near_the_end = not improved and self._tolerance < self._least_residual < _NEAR * self._tolerance
         # While the filters still grow, they may just have been too short.
         if improved or degree > 2 * self._longest:
             self._stalled_rounds = 0

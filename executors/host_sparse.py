@@ -72,7 +72,7 @@ class HostMatrix:
             for done in range(number * count, (number + 1) * count):
                 list(threads.map(partial(_Band.step, out=target, x=source, gamma=gamma), bands))
                 target, source = source, target
-                if done % len(panels) == 0:
+                if done % len(panels) == 0:  # `count` times in all
                     on_step()
             out[order, panel] = pair[0]
             if count > 1:

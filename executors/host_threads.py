@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -19,7 +20,8 @@ class Threads(ThreadPoolExecutor):
     """They start when they are first needed."""
 
     def __init__(self) -> None:
-        super().__init__(min(16, os.cpu_count() or 1))
+        # A thread does not inherit its caller's `np.errstate`. The solver looks for overflow itself.
+        super().__init__(min(16, os.cpu_count() or 1), initializer=partial(np.seterr, over="ignore", invalid="ignore"))
 
     def over_bands(self, rows: int, work: Callable[[slice], T]) -> list[T]:
         return list(self.map(work, bands_of(rows))) if rows > BAND_ROWS else [work(slice(None))]

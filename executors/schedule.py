@@ -58,11 +58,13 @@ class Filter(NamedTuple):
     def stages(self) -> list[Filter]:
         """This filter, and after a sharp one a short, blunt one.
 
-        Residuals weigh errors by their eigenvalue, and a sharp filter leaves rounding errors all over
-        the spectrum. A few more steps remove those that weigh most.
+        Residuals weigh errors by how far off their eigenvalue is, and a sharp filter leaves rounding errors
+        all over the spectrum. A few more steps remove those that weigh most.
         """
-        blunt = Filter(self.anchor, self.upper / 16, self.upper, _BLUNT_DEGREE, _BLUNT_DEGREE)
-        return [self, blunt] if self.cutoff < blunt.cutoff / 32 else [self]
+        base = self.anchor if self.cutoff - self.anchor < 2 * _CLUSTER_WIDTH * self.anchor else 0.0
+        gap, deflate_every = (self.upper - base) / 16, min(self.deflate_every, _BLUNT_DEGREE)
+        blunt = Filter(self.anchor, base + gap, self.upper, _BLUNT_DEGREE, deflate_every)
+        return [self, blunt] if self.cutoff - base < gap / 32 else [self]
 
 
 class Ritz(NamedTuple):
@@ -119,6 +121,7 @@ class Schedule:
         self._history: list[Filter] = []
         self._longest = _FIRST_DEGREE
         self._last_residual = math.inf
+        self._searched = False
 
     def gaps(self, active: Ritz) -> Array:
         """How far the block surely reaches beyond each value.
@@ -147,14 +150,14 @@ class Schedule:
         self._longest = max(self._longest, degree)
         # The last ordinary filter then clears away the rounding errors of the sharp one.
         self.filters = [shape._replace(degree=degree), *self._filter.stages() * (self._filter.cutoff > top)]
-        self._last_residual, self.better_width = math.inf, 0
+        self._searched, self.better_width = True, 0
         return True
 
     def advance(self, active: Ritz, targets: Array, locked: Ritz, noise: float) -> None:
         """Choose the next filter. `targets` has one entry for each active pair that is wanted."""
         self._history += self.filters
         if self._history == [self._first] and self._is_flat(active) and not self._cluster_width(active, targets):
-            # The block may be in a cluster. Its size shows once what lies above is gone, which no filter does quicker.
+            # Repeat the first filter. The block may be in a cluster, whose size shows once what lies above is gone.
             return
         wanted = active.part(0, len(targets))
         top = float(wanted.values[-1])
@@ -177,7 +180,7 @@ class Schedule:
         self._filter = shape._replace(degree=degree)
         self.filters = self._filter.stages()
         self._longest = max(self._longest, degree)
-        self._last_residual = float(wanted.residuals.max())
+        self._last_residual, self._searched = float(wanted.residuals.max()), False
         # Spare values that all agree are one repeated eigenvalue, and more copies of it would not help.
         spare_differ = (
             active.values[-1] - active.values[len(targets) :].min(initial=math.inf) > wanted.residuals[-1] / 10
@@ -233,6 +236,9 @@ class Schedule:
             old_gap = self._upper - top
         promised = float(self._filter.rate(top)) * self._filter.degree - math.log(2)
         worked = wanted.residuals.max() < self._last_residual * math.exp(-0.6 * promised) < math.inf
-        if worked and old_gap > 3 * spread:
+        if (worked or self._searched) and old_gap > 3 * spread:
             return old_gap
-        return max(_SPREAD_SHARE * spread, min(spread, self._ample_gap), old_gap / _GAP_SHRINK)
+        # Some spare vector must be favoured, or none converges far enough to show the gap.
+        nearest = float(active.values[len(wanted.values) :].min(initial=math.inf)) - top
+        share = _SPREAD_SHARE if nearest < _SPREAD_SHARE * spread else 1
+        return max(share * spread, min(spread, self._ample_gap), old_gap / _GAP_SHRINK)

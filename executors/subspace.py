@@ -28,7 +28,7 @@ def padded(width: int) -> int:
 
 
 def _orthonormaliser(gram: Array, floor: float, drop_lost: bool) -> tuple[Array, bool, bool]:
-    """What to multiply columns by, whether they then are orthonormal enough to use, and whether they are to keep."""
+    """What to multiply columns by; whether that makes them usable; whether they were well conditioned."""
     scale = 1 / np.sqrt(np.diag(gram))
     unit = scale[:, None] * gram * scale
 

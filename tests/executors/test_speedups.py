@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial import cKDTree
-from support import DEVICES, adjacency_of, assert_eigenpairs, dense_laplacian
+from support import DEVICES, REAL_DEVICES, adjacency_of, assert_eigenpairs, dense_laplacian
 
 from smgp.executors import SoftwareExecutor, eigen, host_sparse, host_threads, host_workspace
 from smgp.executors.subspace import Subspace
@@ -182,3 +182,43 @@ def test_elementwise_work_in_packs(device, op, format):
     arrays = {name: rng.integers(-(2**17), 2**17, shape).astype(format.storage) for name, shape in shapes.items()}
     case = Case(op, format, arrays, (20_000, -3) if op is Op.AXPBY else (), in_place="x")
     assert compare(device, ModelDevice(), case)[1] is None
+
+
+def bush(branches, leaves):
+    """A tree whose second eigenvalue, 1 - sqrt(leaves / (leaves + 1)), occurs once for each branch but one."""
+    nodes = np.arange(1, 1 + branches * (1 + leaves))
+    parents = np.r_[np.zeros(branches, int), np.repeat(nodes[:branches], leaves)]
+    return sp.csr_array((np.ones(len(nodes)), (parents, nodes)), shape=(len(nodes) + 1,) * 2)
+
+
+@pytest.mark.parametrize(
+    ("adjacency", "value"),
+    [(bush(500, 40), 1 - np.sqrt(40 / 41)), (bush(21_000, 0), 1), (bush(15, 1400), 1 - np.sqrt(1400 / 1401))],
+    ids=["repeated eigenvalue", "one hub", "several hubs"],
+)
+def test_float32_is_left_as_soon_as_its_rounding_shows(adjacency, value):
+    executor, seen = SoftwareExecutor(), []
+    pairs = executor.eigenpairs(adjacency, 8, tol=1e-5, progress=seen.append)
+    np.testing.assert_allclose(pairs.values[1:], value, rtol=0, atol=1e-5)
+    assert [progress.steps for progress in seen] == list(range(1, len(seen) + 1))
+    assert len(seen) < 150
+
+
+@pytest.mark.parametrize("name", REAL_DEVICES)
+@pytest.mark.parametrize(
+    ("graph", "k", "format", "tol", "most_steps"),
+    [
+        (nx.hypercube_graph(9), 26, "float32", 1e-5, 1000),
+        (nx.full_rary_tree(2, 1234), 20, "q8.24", 1e-5, 600),
+        (nx.full_rary_tree(2, 300), 24, "float32", 2e-6, 8000),
+        (nx.full_rary_tree(2, 300), 40, "float32", 2e-6, 8000),
+    ],
+    ids=["cube", "spare values that agree", "near the format's limit", "the same, with more locked"],
+)
+def test_filters_do_not_chase_rounding_errors_in_a_repeated_eigenvalue(
+    open_executor, name, graph, k, format, tol, most_steps
+):
+    executor = open_executor(name, format)
+    pairs = executor.eigenpairs(adjacency_of(graph), k, tol=tol)
+    np.testing.assert_allclose(pairs.values, np.linalg.eigvalsh(dense_laplacian(graph))[:k], rtol=0, atol=tol)
+    assert executor.stats.device["sparse_step"] < most_steps
