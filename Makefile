@@ -11,8 +11,9 @@ SOURCE_FOLDERS := $(shell find src/smgp driver hal golden_models rtl sim executo
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
+# Idle BLAS and OpenMP threads would spin on the cores that pytest's other workers need.
 test: lint system-packages
-	$(BIN)/pytest $(PYTEST_ARGS)
+	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/tools-installed
 	$(BIN)/ruff check .
