@@ -70,7 +70,9 @@ def _program(device: Any, source: str) -> Any:
     with warnings.catch_warnings():
         # Some compilers always write to the build log, which pyopencl then reports.
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        return cl.Program(_context(device), source).build()  # pyopencl or the driver keeps binaries on disk
+        # PoCL also counts its warnings on stderr.
+        options = ["-w"] if _is_cpu(device) else []
+        return cl.Program(_context(device), source).build(options)  # pyopencl or the driver keeps binaries on disk
 
 
 def _argument_type(argument: Any) -> Any:

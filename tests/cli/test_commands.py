@@ -9,6 +9,8 @@ from support import REAL_DEVICES, TOLERANCE
 
 from smgp.cli import output
 from smgp.cli.app import main
+from smgp.cli.spectral import progress_line
+from smgp.executors.eigen import Progress
 from smgp.files.results import replacing
 
 # Two triangles joined by one edge, and a separate pair.
@@ -130,6 +132,11 @@ def test_diff(smgp, name):
 
 def test_info(smgp):
     assert {device["name"] for device in succeed(smgp, "info")["devices"]} >= {"model", *REAL_DEVICES}
+
+
+def test_progress_gives_a_residual_once_there_is_one():
+    assert progress_line(Progress(1, 8, np.inf, 5)) == "1 of 8 eigenpairs after 5 steps"
+    assert progress_line(Progress(2, 8, 5e-4, 90)) == "2 of 8 eigenpairs after 90 steps, residual 5.0e-04"
 
 
 def test_long_runs_show_progress_on_stderr(monkeypatch, capfd):

@@ -33,6 +33,11 @@ class Request(NamedTuple):
     text_ids: bool
 
 
+def progress_line(progress: Progress) -> str:
+    line = f"{progress.converged} of {progress.wanted} eigenpairs after {progress.steps} steps"
+    return f"{line}, residual {progress.residual:.1e}" if np.isfinite(progress.residual) else line
+
+
 def run(request: Request) -> Report:
     check_destination("--out", request.out, SPECTRUM_SUFFIXES, request.file)
     check_destination("--plot", request.plot, (".png", ".svg", ".pdf"), request.file)
@@ -45,10 +50,7 @@ def run(request: Request) -> Report:
             raise ValueError(f"--clusters must be from 1 to the graph's {len(ids)} nodes, not {request.clusters}")
 
         def show(progress: Progress) -> None:
-            activity.message = (
-                f"Solving on {executor.device}: {progress.converged} of {progress.wanted} eigenpairs after "
-                f"{progress.steps} steps, residual {progress.residual:.1e}"
-            )
+            activity.message = f"Solving on {executor.device}: {progress_line(progress)}"
 
         activity.message = f"Preparing {len(ids):,} nodes for {executor.device}"
         start = time.perf_counter()
