@@ -150,6 +150,8 @@ def test_the_heaviest_parallel_edge_counts(load):
         ("1;2;0,5\n2;3;1.500\n", "line 2: other weights have a comma"),
         ("n/a 2\n2 3\n3 1\n", "line 1: the node 'n/a' is not an integer"),
         (",a,b,c\na,0,1,1\nb,1,0,1\nc,1,1,0\n", "line 1: this is an adjacency matrix"),
+        ("c a path\np edge 3 2\ne 1 2\ne 2 3\n", "line 2: this is a DIMACS file"),
+        ("p sp 3 2\na 1 2 7\na 2 3 9\n", "line 1: this is a DIMACS file"),
         ('"from" "to"\n"1" 10 20\n"2" 20 30\n', "line 1: the header has 2 fields, but the lines below have 3"),
         ("source,target\na,b\nDoe, J,b\nb,c\n", "line 3: the line has more than the 2 fields"),
         ("A pp B\nB pp C\n", "line 1: any two of three columns"),

@@ -16,6 +16,8 @@ _MAX_TITLE_LINES = 20
 _SEPARATORS = ("\t", ";", ",", "|", SPACE)
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _WHOLE = re.compile(r"[+-]?\d+(\.\d*)?([eE]\+\d+)?")
+_DIMACS_PROBLEM = re.compile(r"p\s+[a-z]+\s+\d+\s+\d+", re.IGNORECASE)
+_DIMACS_EDGE = re.compile(r"[ae]\s+\d+\s+\d+", re.IGNORECASE)
 
 # Column names, in lower case without punctuation.
 _NODE = r"(node|vertex|id|name|user|gene|protein)+"
@@ -46,6 +48,7 @@ class _Table(NamedTuple):
 
 def detect(lines: Lines, header: bool | None) -> Layout:
     sample = lines.text[:_SAMPLE_LINES]
+    _refuse_dimacs(lines, sample.to_pylist())
     tables = {separator: _table(sample, separator) for separator in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda s: sum(map(partial(_plausibility, s), sample.to_pylist(), tables[s].rows)))
     used, rows = tables[separator]
@@ -73,6 +76,13 @@ def detect(lines: Lines, header: bool | None) -> Layout:
         sample[first - 1].as_py() if headed else None,
         header is None and not headed and weight is None and not all(map(_has_whole_ids, rows[first : first + 1])),
     )
+
+
+def _refuse_dimacs(lines: Lines, sample: list[str]) -> None:
+    """Its `e 1 2` would pass for an edge of weight 2, and the graph for a star."""
+    if any(map(_DIMACS_EDGE.match, sample)):
+        problem = "this is a DIMACS file; keep only its edges' lines, without their first letter"
+        lines.refuse([bool(_DIMACS_PROBLEM.match(line)) for line in sample], problem)
 
 
 def _table(sample: Strings, separator: str) -> _Table:
