@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,29 +11,31 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from smgp.executors.graphs import entry_rows
 from smgp.executors.host_threads import Threads, bands_of
 from smgp.executors.workspace import Step
 from smgp.hal.formats import Array
 
 _SMALL_BYTES = 1 << 20  # a block this small is quicker in one piece
-# Rows are fetched at random, so the columns go through in panels that are one cache line wide.
-_PANEL_BYTES, _LOCAL_PANEL_BYTES = 64, 256
+# The columns go through in panels, so that a band's sums stay in the cache.
+_PANEL_BYTES, _LOCAL_PANEL_BYTES = 128, 256
 _NEAR_ROWS = 8192
 # The share of the entries that another order must bring near their rows, beyond those that already are.
 _WORTHWHILE = 0.4
 
 
 class _Band(NamedTuple):
+    """Its entries are in column order, so a product reads the block from top to bottom, not at random."""
+
     rows: slice
-    matrix: sp.csr_array
+    matrix: sp.coo_array
     diagonal: Array  # the places of its entries, of which each row has one
 
     def times(self, alpha: float, beta: float) -> _Band:
         """Of alpha * A + beta * I."""
-        values = self.matrix.data * alpha
-        values[self.diagonal] += beta
-        return self._replace(matrix=sp.csr_array((values, self.matrix.indices, self.matrix.indptr), self.matrix.shape))
+        matrix = copy(self.matrix)  # shares the indices, which a constructor would check again
+        matrix.data = matrix.data * alpha
+        matrix.data[self.diagonal] += beta
+        return self._replace(matrix=matrix)
 
     def step(self, out: Array, x: Array, gamma: float) -> None:
         total, part = self.matrix @ x, out[self.rows]
@@ -86,10 +89,8 @@ class HostMatrix:
         ranks[self._order[0]] = nodes
         places = np.r_[ranks[entries.row], nodes], np.r_[ranks[entries.col], nodes]
         ordered = sp.csr_array((np.r_[entries.data, np.zeros(n, entries.dtype)], places), (n, n))
-        bands = [(rows, ordered[rows]) for rows in bands_of(n)]
-        return [
-            _Band(rows, band, np.flatnonzero(entry_rows(band) + rows.start == band.indices)) for rows, band in bands
-        ]
+        bands = [(rows, ordered[rows].tocsc().tocoo()) for rows in bands_of(n)]
+        return [_Band(rows, band, np.flatnonzero(band.row + rows.start == band.col)) for rows, band in bands]
 
     @cached_property
     def _order(self) -> tuple[Array | slice, bool]:
