@@ -9,15 +9,17 @@ import statistics
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from graphs import FAMILIES
-from solving import TOLERANCE, guide_example_ms, solve_scipy, solve_smgp, timed
+from solving import REPEATS, TOLERANCE, Answer, guide_example_ms, solve_scipy, solve_smgp, timed
 
 from smgp.executors import HWExecutor, SoftwareExecutor
 from smgp.hal.registry import survey
@@ -32,9 +34,16 @@ def recheck(adjacency: sp.csr_array, values: np.ndarray, vectors: np.ndarray) ->
     return ritz, float(np.linalg.norm(products - vectors * values, axis=0).max())
 
 
+def timed_in_turns(solves: dict[str, Callable[[], Answer]]) -> dict[str, tuple[float, Answer]]:
+    """The median of the warm runs. A shared machine's speed drifts, and taking turns spreads that over all."""
+    answers = {name: solve() for name, solve in solves.items()}
+    rounds = [{name: timeit(solve, number=1) for name, solve in solves.items()} for _ in range(REPEATS)]
+    return {name: (statistics.median(seconds[name] for seconds in rounds), answers[name]) for name in solves}
+
+
 def run_case(adjacency: sp.csr_array, k: int, solvers: dict[str, Any]) -> dict[str, Any]:
     """Ritz values lie above the true ones, so the lowest that anyone's vectors give are the reference."""
-    runs = {name: timed(partial(solve, adjacency, k)) for name, solve in solvers.items()}
+    runs = timed_in_turns({name: partial(solve, adjacency, k) for name, solve in solvers.items()})
     checks = {name: recheck(adjacency, *answer) for name, (_, answer) in runs.items()}
     lowest = np.min([ritz for ritz, _ in checks.values()], axis=0)
     case = {}
