@@ -46,6 +46,19 @@ class _Band(NamedTuple):
             part[...] = total
 
 
+def _cut_into_bands(entries: sp.coo_array) -> list[_Band]:
+    """Each band keeps its entries' order."""
+    n, bands = entries.shape[0], []
+    slices = bands_of(n)
+    numbers = (entries.row // slices[0].stop).astype(np.min_scalar_type(len(slices)))  # narrow, for a radix sort
+    members = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    for rows, chosen in zip(slices, members, strict=True):
+        row, col = entries.row[chosen], entries.col[chosen]
+        matrix = sp.coo_array((entries.data[chosen], (row - rows.start, col)), (min(rows.stop, n) - rows.start, n))
+        bands.append(_Band(rows, matrix, np.flatnonzero(row == col)))
+    return bands
+
+
 class HostMatrix:
     """A symmetric matrix. The number of cores changes no bit of a result."""
 
@@ -88,9 +101,7 @@ class HostMatrix:
         ranks = np.empty_like(nodes)
         ranks[self._order[0]] = nodes
         places = np.r_[ranks[entries.row], nodes], np.r_[ranks[entries.col], nodes]
-        ordered = sp.csr_array((np.r_[entries.data, np.zeros(n, entries.dtype)], places), (n, n))
-        bands = [(rows, ordered[rows].tocsc().tocoo()) for rows in bands_of(n)]
-        return [_Band(rows, band, np.flatnonzero(band.row + rows.start == band.col)) for rows, band in bands]
+        return _cut_into_bands(sp.csc_array((np.r_[entries.data, np.zeros(n, entries.dtype)], places), (n, n)).tocoo())
 
     @cached_property
     def _order(self) -> tuple[Array | slice, bool]:
