@@ -27,6 +27,10 @@ class Placement:
         """A dense or CSR matrix of floats, where it is to be prepared."""
         return to_host(matrix)
 
+    def on_host(self, matrix: Native) -> Native:
+        """The way back from `hold`."""
+        return to_host(matrix)
+
     def block(self, values: Native) -> Block:
         """The block may share the array's memory, so it must be neither written to nor freed."""
         return self.arrays.upload(values, 1.0)
@@ -65,12 +69,22 @@ class CudaPlacement(Placement):
         held = self._cupy.empty(matrix.shape, matrix.dtype)
         if held.size:
             # The device's transfers are quicker than CuPy's.
-            session, format = self.arrays.session, Format.INDEX if held.dtype == np.int32 else Format(held.dtype.name)
-            view = self.lend(held.reshape(1, -1), format)
-            session.write(view, np.ascontiguousarray(matrix).reshape(1, -1))
-            session.wait()
-            session.free(view)
+            view = self._lend_flat(held)
+            self.arrays.session.write(view, np.ascontiguousarray(matrix).reshape(1, -1))
+            self.arrays.session.free(view)
         return held
+
+    def on_host(self, matrix: Native) -> Native:
+        if gpu_index(matrix) != self.index:
+            return to_host(matrix)
+        if is_sparse(matrix):
+            return csr(
+                self.on_host(matrix.data), self.on_host(matrix.indices), self.on_host(matrix.indptr), matrix.shape
+            )
+        view = self._lend_flat(matrix)
+        values = self.arrays.session.download(view).reshape(matrix.shape)
+        self.arrays.session.free(view)
+        return values
 
     def block(self, values: Native) -> DeviceBlock:
         return DeviceBlock(self.lend(values, self.arrays.format), 0)
@@ -108,6 +122,9 @@ class CudaPlacement(Placement):
         packed = values.astype(dtype, order="C", copy=bool(values.data.ptr % 16))
         self._cupy.cuda.get_current_stream().synchronize()
         return session.adopt(View(session.hal.share(packed), 0, rows, cols, cols, format))
+
+    def _lend_flat(self, values: Native) -> View:
+        return self.lend(values.reshape(1, -1), Format.INDEX if values.dtype.kind == "i" else Format(values.dtype.name))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from smgp.executors.arrays.placement import Placement, placement_for
 from smgp.executors.base import Executor
 from smgp.executors.clustering.components import in_order_of_appearance, label_by_components
 from smgp.executors.clustering.labels import Assignment, labels_of
-from smgp.executors.interchange import Native, csr, namespace, on_gpu_of, to_host
+from smgp.executors.interchange import Native, csr, namespace, to_host
 from smgp.executors.linalg.matrices import entry_rows
 from smgp.executors.operators.device_laplacian import laplacian_on, native_adjacency
 from smgp.executors.operators.laplacian import Laplacian
@@ -43,9 +43,8 @@ class GraphSolver:
             with self._laplacian(to_host(adjacency)[nodes][:, nodes]) as part:
                 return divide(part)
 
-        # Building the Laplacian checks the matrix, so that comes before reading its diagonal.
         with self._laplacian(adjacency) as whole:
-            if not (self.normalized and has_loops(adjacency)):
+            if not (self.normalized and whole.graph.loops):
                 return label_by_components(
                     whole.graph,
                     assignment.clusters,
@@ -75,11 +74,6 @@ class GraphSolver:
     def _laplacian(self, adjacency: Native) -> Iterator[Laplacian]:
         with self._placement(adjacency) as placement:
             yield laplacian_on(placement, native_adjacency(adjacency), self.normalized)
-
-
-def has_loops(adjacency: Native) -> bool:
-    with on_gpu_of(adjacency):
-        return bool(adjacency.diagonal().any())
 
 
 def without_loops(adjacency: Native) -> Native:

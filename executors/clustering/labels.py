@@ -71,21 +71,21 @@ def _best_of_starts(points: Points, assignment: Assignment, rng: np.random.Gener
     if random_starts := max(min(assignment.starts, affordable), 1 - len(starts)):
         starts.extend(kmeans_plus_plus(coordinates, weights, count, random_starts, rng))
     settled = _SETTLED * float(weights @ np.square(coordinates).mean(axis=1) / weights.sum())
-    best, most_explained = starts[0], -np.inf
-    for start in starts:
-        centres = _iterate(sample, start, _means, settled, _MOST_SAMPLE_STEPS)
+    candidates = _iterate(sample, np.array(starts), _means, settled, _MOST_SAMPLE_STEPS)[:, None]
+    best, most_explained = candidates[0], -np.inf
+    for centres in candidates:
         # The less of the points' squares the means explain, the larger the inertia.
         sums, sizes = points.assign(centres)
-        if (explained := (np.square(sums).sum(axis=1) / np.maximum(sizes, 1)).sum()) > _CLEARLY_BETTER * most_explained:
+        if (explained := (np.square(sums).sum(axis=2) / np.maximum(sizes, 1)).sum()) > _CLEARLY_BETTER * most_explained:
             best, most_explained = centres, explained
-    sizes = points.assign(_iterate(points, best, _means, settled, _MOST_STEPS))[1]
+    sizes = points.assign(_iterate(points, best, _means, settled, _MOST_STEPS))[1][0]
     return int(np.count_nonzero(are_tiny(sizes, count)))
 
 
 def _cluster_qr(points: Points, assignment: Assignment, rng: np.random.Generator) -> Array:
     """Each point's largest coordinate, in axes that point at the pivots (Damle, Minden and Ying, 2019)."""
     axes = _axes_near_pivots(points, rng)
-    points.assign(np.r_[axes, -axes])
+    points.assign(np.r_[axes, -axes][None])
     return np.asarray(points.labels() % len(axes))
 
 
@@ -94,22 +94,24 @@ def _discretize(points: Points, assignment: Assignment, rng: np.random.Generator
     norms = points.arrays.column_norms(points.coordinates, 1.0)
     points.arrays.scale_columns_by(points.coordinates, points.coordinates, 1 / norms)
     points.normalise()
-    start = _axes_near_pivots(points, rng)
-    points.assign(_iterate(points, start, lambda sums, *_: _nearest_orthogonal(sums), 0.0, _MOST_SAMPLE_STEPS))
+    start = _axes_near_pivots(points, rng)[None]
+    points.assign(_iterate(points, start, lambda sums, *_: _nearest_orthogonal(sums[0]), 0.0, _MOST_SAMPLE_STEPS))
     return points.labels()
 
 
-def _iterate(points: Points, centres: Array, update: Callable[..., Array], settled: float, steps: int) -> Array:
-    """Lloyd's method."""
+def _iterate(points: Points, starts: Array, update: Callable[..., Array], settled: float, steps: int) -> Array:
+    """Lloyd's method, from each of a stack of starts."""
+    centres, moving = starts.copy(), np.arange(len(starts))
     for _ in range(steps):
-        centres, before = update(*points.assign(centres), centres), centres
-        if np.square(centres - before).sum() <= settled:
+        before = centres[moving]
+        centres[moving] = update(*points.assign(before), before)
+        if not len(moving := moving[np.square(centres[moving] - before).sum(axis=(1, 2)) > settled]):
             break
     return centres
 
 
 def _means(sums: Array, sizes: Array, centres: Array) -> Array:
-    return np.asarray(np.divide(sums, sizes[:, None], out=centres.copy(), where=sizes[:, None] > 0))
+    return np.asarray(np.divide(sums, sizes[..., None], out=centres.copy(), where=sizes[..., None] > 0))
 
 
 def _axes_near_pivots(points: Points, rng: np.random.Generator) -> Array:

@@ -23,7 +23,7 @@ class Points:
         self.coordinates = arrays.columns(block, 0, dimensions)
         self.rows: int = block.shape[0]
         self._weighted = block if weighted is None else weighted
-        self._members = arrays.empty(self.rows, 0, 1.0)
+        self._members = self._room = arrays.empty(self.rows, 0, 1.0)
 
     @classmethod
     def scaled(cls, arrays: Arrays, vectors: Block, factors: Array) -> Points:
@@ -71,25 +71,32 @@ class Points:
         return sample, rows[:, : self.dimensions], weights
 
     def assign(self, centres: Array) -> tuple[Array, Array]:
-        """Give each point to its nearest centre. Returns the sum of each centre's points, and their number."""
-        arrays, count, width = self.arrays, len(centres), self.block.shape[1]
-        if self._members.shape[1] != aligned(count):
-            arrays.free(self._members)
-            self._members = arrays.empty(self.rows, aligned(count), 1.0)
+        """Give each point to its nearest centre. Returns the sum of each centre's points, and their number.
+
+        `centres` is a stack of sets. Each set is a clustering of its own, and all share one round trip to the device.
+        """
+        arrays, (sets, count, dimensions), width = self.arrays, centres.shape, self.block.shape[1]
+        size = aligned(count)
+        if self._room.shape[1] < sets * size:
+            arrays.free(self._room)
+            self._room = arrays.empty(self.rows, sets * size, 1.0)
+        self._members = arrays.columns(self._room, 0, sets * size)
         # The nearest centre c has the largest x·c - |c|²/2.
-        scoring = np.zeros((width, aligned(count)))
-        scoring[self.dimensions] = _NEVER_NEAREST
-        scoring[: self.dimensions + 1, :count] = np.c_[centres, -np.square(centres).sum(axis=1) / 2].T
-        factors, totals = arrays.upload(scoring, 1.0), arrays.empty(aligned(count), width, 1.0)
+        scoring = np.zeros((sets, size, width))
+        scoring[:, :count, :dimensions] = centres
+        scoring[:, :count, dimensions] = -np.square(centres).sum(axis=2) / 2
+        scoring[:, count:, dimensions] = _NEVER_NEAREST
+        factors, totals = arrays.upload(scoring.reshape(-1, width).T, 1.0), arrays.empty(sets * size, width, 1.0)
         arrays.matmul(self._members, self.block, factors)
-        arrays.hardmax(self._members)
+        for start in range(0, sets * size, size):
+            arrays.hardmax(arrays.columns(self._members, start, start + size))
         arrays.inner_products(totals, self._members, self._weighted)
-        sums = arrays.download(totals)[:count].astype(np.float64)
+        sums = arrays.download(totals).reshape(sets, size, width)[:, :count].astype(np.float64)
         arrays.free(factors, totals)
-        return sums[:, : self.dimensions], sums[:, self.dimensions]
+        return sums[..., :dimensions], sums[..., dimensions]
 
     def labels(self) -> Array:
-        """Each point's centre in the last assignment."""
+        """Each point's centre in the last assignment, which must have been to one set."""
         arrays = self.arrays
         numbers, column = (
             arrays.upload(np.arange(self._members.shape[1])[:, None], 1.0),

@@ -72,7 +72,7 @@ def _prepare_on_device(arrays: DeviceArrays, prepared: PreparedGraph | None, nor
         wide, weights = weights, arrays.zeros(1, indices.shape[1], _BOUND)
         arrays.run(Op.CONVERT, x=wide, out=weights)
         arrays.free(wide)
-    graph = GraphFacts(prepared.degrees, (indices.view.cols + prepared.loops) // 2, prepared.roots)
+    graph = GraphFacts(prepared.degrees, (indices.view.cols + prepared.loops) // 2, prepared.loops, prepared.roots)
     edges = None
     if factor := graphs.edge_scale(graph, normalized, arrays.format):
         edges = DeviceSparse(indptr, indices, arrays.empty(*weights.shape, _BOUND))

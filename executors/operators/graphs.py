@@ -32,6 +32,7 @@ class GraphFacts:
 
     degrees: Array  # up to a common factor
     edges: int  # distinct, loops included
+    loops: int
     roots: Array | None  # each node's component, named by its lowest node; None if there is only one
 
     @cached_property
@@ -139,14 +140,15 @@ def prepare(adjacency: sp.csr_array, normalized: bool) -> tuple[sp.csr_array, Gr
     _require_room(adjacency, adjacency.nnz, _PREPARING_BYTES)
     weights = undirected(adjacency)
     loops = weights.diagonal()
-    edges = (weights.nnz + np.count_nonzero(loops)) // 2
-    if not normalized and loops.any():
+    loop_count = int(np.count_nonzero(loops))
+    edges = (weights.nnz + loop_count) // 2
+    if not normalized and loop_count:
         weights = weights - diagonal_matrix(loops)
     scale = 1.0
     if weights.nnz:
         scale = _weight_unit(float(weights.data.min()), float(weights.data.max()))
         weights.data /= scale
-    return weights, GraphFacts(weights.sum(axis=1), int(edges), component_roots(weights)), scale
+    return weights, GraphFacts(weights.sum(axis=1), int(edges), loop_count, component_roots(weights)), scale
 
 
 def _weight_unit(lightest: float, heaviest: float) -> float:

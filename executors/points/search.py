@@ -7,10 +7,11 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
+from smgp.executors.arrays.base import Arrays
 from smgp.executors.arrays.device import DeviceArrays
 from smgp.executors.arrays.placement import placement_for
 from smgp.executors.base import Executor
-from smgp.executors.interchange import Native, gpu_index, namespace, to_host
+from smgp.executors.interchange import Native, gpu_index, namespace, on_gpu_of, to_host
 from smgp.executors.points.screening import screened_neighbors
 from smgp.executors.room import require_blocks
 from smgp.hal.formats import Format
@@ -34,11 +35,23 @@ def work_for_a_device(points: Native) -> int:
 
 
 def nearest_neighbors(executor: Executor, points: Native, k: int, cosine: bool) -> tuple[Native, Native]:
-    """The k nearest other points, nearest first, and their distances. Points are finite float32 or float64."""
+    """The k nearest other points, nearest first, and their distances. Points are finite float32 or float64.
+
+    What `cuda` finds stays on its GPU, where a graph is made of it many times sooner than on the host.
+    """
     n, format = len(points), Format(points.dtype.name)
     if gpu_index(points) is None:
         need = _HOST_BYTES_FOR_EACH * n * k + points.nbytes
         require_host_memory(need, f"finding {k:,} neighbours of {n:,} points")
+    if k and _is_for_device(executor, points):
+        with executor.arrays("topology", format) as arrays, placement_for(arrays, points) as placement:
+            _require_room(arrays, points, k)
+            points = placement.hold(points)
+    with on_gpu_of(points):
+        return _by_metric(executor, points, k, cosine, format)
+
+
+def _by_metric(executor: Executor, points: Native, k: int, cosine: bool, format: Format) -> tuple[Native, Native]:
     if not cosine:
         points, exponent = _in_range(points)
         neighbors, squares = _search(executor, points, k, format)
@@ -51,31 +64,38 @@ def nearest_neighbors(executor: Executor, points: Native, k: int, cosine: bool) 
 
 
 def _search(executor: Executor, points: Native, k: int, format: Format) -> tuple[Native, Native]:
-    hal = executor.hal
-    is_able = hal is not None and "topology" in executor.accel_ops and not executor.format.is_fixed
-    is_tree = _suits_tree(points, _TREE_MARGIN_ON_GPU if is_able and hal and hal.info.kind == "gpu" else _TREE_MARGIN)
-    with executor.arrays("topology", format if is_able and not is_tree else None) as arrays:
-        if k and is_able and not is_tree:
+    is_for_device = _is_for_device(executor, points)
+    with executor.arrays("topology", format if is_for_device else None) as arrays:
+        if k and is_for_device:
             assert isinstance(arrays, DeviceArrays)
             return _on_device(arrays, points, k)
-    points = to_host(points)
+    points, is_tree = to_host(points), _suits_tree(points, _TREE_MARGIN)
     if not k:
         return np.zeros((len(points), 0), np.int32), points[:, :0]
     executor.stats.host["tree_search" if is_tree else "nearest"] += 1
     return _by_tree(points, k) if is_tree else screened_neighbors(points, k)
 
 
+def _is_for_device(executor: Executor, points: Native) -> bool:
+    if executor.hal is None or "topology" not in executor.accel_ops or executor.format.is_fixed:
+        return False
+    return not _suits_tree(points, _TREE_MARGIN_ON_GPU if executor.hal.info.kind == "gpu" else _TREE_MARGIN)
+
+
 def _suits_tree(points: Native, margin: int) -> bool:
     return bool(points.shape[1] + margin <= math.log2(len(points)))
 
 
-def _on_device(arrays: DeviceArrays, points: Native, k: int) -> tuple[Native, Native]:
+def _require_room(arrays: Arrays, points: Native, k: int) -> None:
     (n, width), words = points.shape, arrays.format.words
     scratch = n * (width + 1) // words, n * min(candidate_capacity(k), n) // words
     require_blocks(arrays, (n * width, n * k, n * k // words, *scratch), f"finding {k:,} neighbours of {n:,} points")
+
+
+def _on_device(arrays: DeviceArrays, points: Native, k: int) -> tuple[Native, Native]:
     with placement_for(arrays, points) as placement:
-        neighbors, collect_neighbors = placement.output(n, k, Format.INDEX)
-        squares, collect_squares = placement.output(n, k, arrays.format)
+        neighbors, collect_neighbors = placement.output(len(points), k, Format.INDEX)
+        squares, collect_squares = placement.output(len(points), k, arrays.format)
         arrays.run(Op.NEAREST, x=placement.block(placement.hold(points)), neighbors=neighbors, out=squares)
         return collect_neighbors(), collect_squares()
 

@@ -115,7 +115,8 @@ class SpectralClustering(sklearn.cluster.SpectralClustering):  # type: ignore[mi
         tol = None if self.eigen_tol == "auto" else self.eigen_tol
         with on_gpu_of(data):
             affinity = self._affinity_of(data)
-            self.affinity_matrix_ = affinity.matrix_like(X)
+        with on_gpu_of(affinity.matrix):
+            self.affinity_matrix_ = affinity.matrix_like(X, self.executor)
             if self.verbose:
                 print(f"Computing label assignment using {self.assign_labels}")
             self.labels_ = in_library_of(X, affinity.clusters(self.executor, tol, assignment, int(dimensions)))

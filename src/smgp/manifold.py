@@ -86,7 +86,8 @@ class SpectralEmbedding(sklearn.manifold.SpectralEmbedding):  # type: ignore[mis
         tol = None if self.eigen_tol == "auto" else self.eigen_tol
         with on_gpu_of(data):
             affinity = self._affinity_of(data)
-            self.affinity_matrix_ = affinity.matrix_like(X)
+        with on_gpu_of(affinity.matrix):
+            self.affinity_matrix_ = affinity.matrix_like(X, self.executor)
             self.embedding_ = in_library_of(X, affinity.embedding(self.executor, tol, int(self.n_components)))
         return self
 

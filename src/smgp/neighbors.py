@@ -72,7 +72,9 @@ def kneighbors_graph(
         with_self = mode == "connectivity" if include_self == "auto" else bool(include_self)
         metric = "euclidean" if is_euclidean else metric
         with on_gpu_of(points):
-            return sparse_result(X, neighbor_graph(points, int(n_neighbors), executor, with_self, mode, metric))
+            graph = neighbor_graph(points, int(n_neighbors), executor, with_self, mode, metric)
+            return sparse_result(X, graph, executor)
     # scikit-learn also raises its errors for bad arguments.
     options = {"mode": mode, "metric": metric, "p": p, "metric_params": metric_params, "n_jobs": n_jobs}
-    return sparse_result(X, by_scikit_learn(points, n_neighbors, executor, include_self=include_self, **options))
+    graph = by_scikit_learn(points, n_neighbors, executor, include_self=include_self, **options)
+    return sparse_result(X, graph, executor)

@@ -37,7 +37,7 @@ def clusters(tmp_path):
 
 
 def cliques(*sizes):
-    return sp.block_diag([1 - np.eye(size) for size in sizes], "csr")
+    return sp.block_diag([sp.csr_array(1 - np.eye(size)) for size in sizes], "csr")
 
 
 @pytest.mark.parametrize("name", IN_FLOATS)

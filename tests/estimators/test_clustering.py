@@ -25,7 +25,7 @@ def clusters(graph, count, executor=None):
 
 
 def cliques(*sizes):
-    return sp.block_diag([np.ones((size, size)) for size in sizes], "csr")
+    return sp.block_diag([sp.csr_array(np.ones((size, size))) for size in sizes], "csr")
 
 
 @pytest.mark.parametrize("strays", [[1] * 5, [2, 3, 5] * 4], ids=["isolated nodes", "tiny components"])

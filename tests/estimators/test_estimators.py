@@ -164,7 +164,7 @@ def test_every_affinity_embeds_as_in_scikit_learn(data, options, is_dense, monke
 def test_isolated_nodes_lie_at_the_origin():
     kernel = rbf_kernel(ROLL)
     with pytest.warns(UserWarning, match="not fully connected"):
-        embedding = SpectralEmbedding(affinity="precomputed").fit_transform(sp.block_diag([kernel, np.eye(2)]))
+        embedding = SpectralEmbedding(affinity="precomputed").fit_transform(sp.block_diag([kernel, sp.eye_array(2)]))
     np.testing.assert_allclose(embedding[:-2], SpectralEmbedding(affinity="precomputed").fit_transform(kernel))
     assert not embedding[-2:].any()
 

@@ -135,7 +135,7 @@ def test_bad_input_gets_scikit_learns_error(points, k, options):
 def test_sizes_that_cannot_fit_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="more than a graph's"):
         kneighbors_graph(np.zeros((100_000, 1)), 20_000)
-    monkeypatch.setattr(memory_limits, "available_bytes", lambda: 1 << 28)
+    monkeypatch.setattr(memory_limits, "_tightest_limit", lambda: (1 << 28, "this machine"))
     with pytest.raises(MemoryError, match="10,000 neighbours of 100,000 points"):
         kneighbors_graph(np.zeros((100_000, 1)), 10_000)
 

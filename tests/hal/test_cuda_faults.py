@@ -1,9 +1,10 @@
-"""A kernel's fault ends a wait at once."""
+"""A kernel's fault ends a wait at once, and no upload is left in flight where another library can see it."""
 
 import importlib.util
 import sys
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 from support import DEVICES, run_python
 
@@ -39,6 +40,21 @@ def test_a_runtime_that_other_code_started_before_a_fork(cuda):
     cuda.runtime.configure_mock(is_hip=False, **{"getDeviceCount.side_effect": error})
     with pytest.raises(DeviceNotFoundError, match="'spawn'"):
         cuda.CudaDevice.discover()
+
+
+@pytest.mark.parametrize("name", [name for name in DEVICES if name == "cuda"])
+def test_an_upload_into_a_shared_array_has_landed_when_it_returns(open_hal, name):
+    import cupy
+
+    device, array = open_hal(name).back_end, cupy.zeros(64, np.uint32)
+    cupy.cuda.get_current_stream().synchronize()
+    handle = device.share(array)
+    source = """extern "C" __global__ void delay(long long cycles) {
+        for (long long start = clock64(); clock64() - start < cycles;) {}
+    }"""
+    device.runtime.build(source, "delay")((1,), (1,), [200_000_000])
+    device.write(handle, 0, np.arange(64, dtype=np.uint32))
+    assert array.get().tolist() == list(range(64))
 
 
 @pytest.mark.parametrize("name", [name for name in DEVICES if name == "cuda"])

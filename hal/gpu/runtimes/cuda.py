@@ -46,6 +46,7 @@ class CudaDevice(GpuDevice):
     def __init__(self, index: int = 0) -> None:
         forks.require_not_inherited(self.platform.upper())
         super().__init__(_describe(self.platform, index), CudaRuntime(index))
+        self._shared: set[int] = set()
 
     def share(self, array: Any) -> int:
         """A handle onto the memory of a DLPack array. Our work follows its producer's; wait before freeing it."""
@@ -53,7 +54,19 @@ class CudaDevice(GpuDevice):
         shared = self._runtime.borrow(array)
         if not shared.flags.c_contiguous or shared.data.ptr % _ALIGNMENT or shared.nbytes % WORD_BYTES:
             raise ValueError(f"a shared array must be whole words in a row, aligned to {_ALIGNMENT} bytes")
-        return self._handle_for(shared.data, shared.nbytes // WORD_BYTES)
+        handle = self._handle_for(shared.data, shared.nbytes // WORD_BYTES)
+        self._shared.add(handle)
+        return handle
+
+    def _write(self, handle: int, offset: int, words: Array) -> None:
+        super()._write(handle, offset, words)
+        # No fence covers an upload, and the array's owner reads it in another stream.
+        if handle in self._shared:
+            self._await(self._runtime.event(), lambda: "a transfer")
+
+    def _free(self, handle: int) -> None:
+        self._shared.discard(handle)
+        super()._free(handle)
 
 
 @cache

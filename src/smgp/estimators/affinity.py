@@ -15,10 +15,20 @@ from smgp.estimators.neighbor_graphs import neighbor_graph
 from smgp.executors import Executor
 from smgp.executors.arrays.base import PRECISION
 from smgp.executors.base import in_format
-from smgp.executors.clustering.graph import GraphSolver, has_loops, without_loops
+from smgp.executors.clustering.graph import GraphSolver, without_loops
 from smgp.executors.clustering.labels import Assignment
 from smgp.executors.dispatch.choice import executor_for
-from smgp.executors.interchange import Native, as_csr, csr, gpu_index, in_library_of, is_sparse, namespace, to_host
+from smgp.executors.interchange import (
+    Native,
+    as_csr,
+    csr,
+    gpu_index,
+    in_library_of,
+    is_sparse,
+    namespace,
+    on_gpu_of,
+    to_host,
+)
 from smgp.executors.linalg import matrices
 from smgp.executors.solvers.tolerances import Tolerances
 from smgp.hal.formats import Array, Format
@@ -57,7 +67,9 @@ class Affinity:
     @classmethod
     def of_neighbors(cls, points: Native, count: int, executor: Executor | None) -> Affinity:
         """Each point is the first of its own neighbours."""
-        return cls._of_connectivity(neighbor_graph(points, count, executor, True, "connectivity"), points.dtype)
+        connectivity = neighbor_graph(points, count, executor, True, "connectivity")
+        with on_gpu_of(connectivity):
+            return cls._of_connectivity(connectivity, points.dtype)
 
     @classmethod
     def of_distances(cls, distances: Native, count: int, n_jobs: int | None) -> Affinity:
@@ -87,16 +99,18 @@ class Affinity:
             edges = (matrix + matrix.T) * 0.5
         if is_sparse(edges):
             edges = as_csr(edges)
-            return cls(matrix, without_loops(edges) if has_loops(edges) else edges, matrix.dtype)
+            return cls(matrix, without_loops(edges) if edges.diagonal().any() else edges, matrix.dtype)
         edges = edges.copy()
         namespace(edges).fill_diagonal(edges, 0)
         return cls(matrix, edges, matrix.dtype)
 
-    def matrix_like(self, given: Any) -> Any:
+    def matrix_like(self, given: Any, executor: Executor | None) -> Any:
         """`matrix`, in the library of the user's array."""
         if self.matrix is given:
             return given
-        return sparse_result(given, self.matrix) if is_sparse(self.matrix) else in_library_of(given, self.matrix)
+        if is_sparse(self.matrix):
+            return sparse_result(given, self.matrix, executor)
+        return in_library_of(given, self.matrix)
 
     def clusters(self, executor: Executor | None, tol: float | None, assignment: Assignment, dimensions: int) -> Array:
         """A label for each row."""

@@ -9,9 +9,13 @@ import scipy.sparse as sp
 import sklearn
 from sklearn.utils.validation import check_array, validate_data
 
+from smgp.executors import Executor
+from smgp.executors.arrays.placement import placement_for
+from smgp.executors.dispatch.choice import executor_for
 from smgp.executors.interchange import (
     Native,
     gpu_index,
+    is_host_array,
     is_sparse,
     is_tensor,
     namespace,
@@ -20,6 +24,7 @@ from smgp.executors.interchange import (
     sparse_in_library_of,
     to_host,
 )
+from smgp.hal.formats import Format
 
 _FLOATS = [np.float64, np.float32]
 
@@ -45,8 +50,16 @@ def _is_sound(data: Native) -> bool:
     return bool(namespace(data).isfinite(data.data if is_sparse(data) else data).all())
 
 
-def sparse_result(like: Any, matrix: Native) -> Any:
+def sparse_result(like: Any, matrix: Native, executor: Executor | None) -> Any:
     """SciPy's matrices come in the class that scikit-learn is set to return."""
+    if (gpu := gpu_index(matrix)) is not None and is_host_array(like):
+        # The device's transfers are many times as quick as CuPy's.
+        with (
+            executor_for(executor, 0, Format.FLOAT32, gpu) as chosen,
+            chosen.arrays("topology") as arrays,
+            placement_for(arrays, matrix) as placement,
+        ):
+            matrix = placement.on_host(matrix)
     result = sparse_in_library_of(like, matrix)
     if not sp.issparse(result):
         return result

@@ -9,7 +9,7 @@ import sklearn.neighbors
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
 from smgp.executors.dispatch.choice import executor_for
-from smgp.executors.interchange import Native, csr, gpu_index, is_sparse, namespace, to_host
+from smgp.executors.interchange import Native, csr, gpu_index, is_sparse, namespace, on_gpu_of, to_host
 from smgp.executors.operators.graphs import MAX_ENTRIES
 from smgp.executors.points.search import nearest_neighbors, work_for_a_device
 from smgp.hal.formats import Format
@@ -21,7 +21,10 @@ _DENSE_GROWTH, _DENSE_ELEMENTS = 50, 1 << 22
 def neighbor_graph(
     points: Native, count: int, executor: Executor | None, include_self: bool, mode: str, metric: str = "euclidean"
 ) -> Native:
-    """A CSR matrix with `count` entries in each row, nearest first. The metric is "euclidean" or "cosine"."""
+    """A CSR matrix with `count` entries in each row, nearest first, on the GPU if `cuda` found them.
+
+    The metric is "euclidean" or "cosine".
+    """
     n = points.shape[0]
     if count > n - (not include_self):
         raise ValueError(
@@ -36,7 +39,12 @@ def neighbor_graph(
         points = points.toarray()
     with executor_for(executor, work_for_a_device(points), Format(points.dtype.name), gpu_index(points)) as chosen:
         neighbors, distances = nearest_neighbors(chosen, points, count - include_self, metric == "cosine")
-    xp = namespace(neighbors)
+    with on_gpu_of(neighbors):
+        return _as_graph(neighbors, distances, include_self, mode)
+
+
+def _as_graph(neighbors: Native, distances: Native, include_self: bool, mode: str) -> Native:
+    xp, n, count = namespace(neighbors), len(neighbors), neighbors.shape[1] + include_self
     if include_self:
         neighbors = xp.concatenate([xp.arange(n, dtype=xp.int32)[:, None], neighbors], axis=1)
     entries = xp.ones((n, count))
