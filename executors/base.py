@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from smgp.executors.arrays.base import Arrays
 from smgp.executors.arrays.device import DeviceArrays
 from smgp.executors.arrays.host import HostArrays
+from smgp.executors.arrays.host_threads import Threads
 from smgp.executors.arrays.placement import Placement, placement_for
 from smgp.executors.batches.packing import Graphs
 from smgp.executors.batches.results import EigenpairsBatch
@@ -28,6 +29,8 @@ from smgp.executors.matmul import multiply
 from smgp.executors.operators.device_laplacian import laplacian_on, native_adjacency
 from smgp.executors.operators.graphs import check_adjacency
 from smgp.executors.operators.laplacian import Laplacian
+from smgp.executors.ranks.arrays import across
+from smgp.executors.ranks.mpi import team_of
 from smgp.executors.room import require_blocks, require_vectors
 from smgp.executors.scaling import check_real, real_array
 from smgp.executors.session import DeviceSession, free_collected
@@ -66,7 +69,8 @@ class Executor:
         `stats.device` and `stats.host` count the operations that ran in each place.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, comm: Any = None) -> None:
+        self.team = team_of(comm)
         self.device = "software"
         self.format = Format.FLOAT64
         self.accel_ops: frozenset[str] = frozenset()
@@ -143,7 +147,8 @@ class Executor:
         ----------
         adjacency : array_like or sparse matrix
             Square, with weights that are finite and not negative. Of the two directions of an edge the heavier counts.
-            It may be CuPy's or PyTorch's, and on `cuda` it then stays on the GPU.
+            It may be CuPy's or PyTorch's, and on `cuda` it then stays on the GPU. With a communicator, each
+            rank passes its own block of rows, here and in `v0`, and gets the same rows of the vectors.
         k : int
             How many eigenpairs; capped at the number of nodes.
         normalized : bool
@@ -182,23 +187,26 @@ class Executor:
         >>> SoftwareExecutor().eigenpairs(path, 3).values.round(6).tolist()
         [0.0, 1.0, 2.0]
         """
-        given, adjacency = adjacency, native(adjacency)
-        check_adjacency(adjacency)
-        n = adjacency.shape[0]
-        if n < 2:
-            raise ValueError(f"a spectrum needs at least two nodes; the graph has {n}")
-        k, tolerances = _capped(k, n), Tolerances.checked(tol, rtol)
-        guesses = None if v0 is None else checked_guesses(to_host(native(v0)), n)
-        with self.arrays("spectral") as arrays, placement_for(arrays, adjacency) as placement:
-            # How many of the vectors need a solver is known only once the components are.
-            require_vectors(arrays, n, k, (k,))
-            laplacian = laplacian_on(placement, native_adjacency(adjacency), normalized)
-            try:
-                pairs = graph_pairs(laplacian, k, tolerances, progress, guesses)
-            except ConvergenceError as error:
-                error.partial = _pairs_in_library_of(given, error.partial)
-                raise
-            pairs = replace(pairs, vectors=placement.fetch(pairs.vectors))
+        given, team = adjacency, self.team
+        with team.together():
+            adjacency = native(given)
+            check_adjacency(adjacency, team)
+            rows, n = adjacency.shape
+            if n < 2:
+                raise ValueError(f"a spectrum needs at least two nodes; the graph has {n}")
+            k, tolerances = _capped(k, n), Tolerances.checked(tol, rtol)
+            team.agree(k=k, normalized=bool(normalized), tol=tol, rtol=rtol, v0=None if v0 is None else "an array")
+            guesses = None if v0 is None else checked_guesses(to_host(native(v0)), rows, team)
+            with self.graph_arrays() as arrays, placement_for(arrays, adjacency) as placement:
+                # How many of the vectors need a solver is known only once the components are.
+                require_vectors(arrays, n, k, (k,))
+                laplacian = laplacian_on(placement, native_adjacency(adjacency, team), normalized)
+                try:
+                    pairs = graph_pairs(laplacian, k, tolerances, progress, guesses)
+                except ConvergenceError as error:
+                    error.partial = _pairs_in_library_of(given, error.partial)
+                    raise
+                pairs = replace(pairs, vectors=placement.fetch(pairs.vectors))
         return _pairs_in_library_of(given, pairs)
 
     def eigenpairs_batch(
@@ -302,8 +310,24 @@ class Executor:
     @contextmanager
     def arrays(self, op_class: str, format: Format | None = None) -> Iterator[Arrays]:
         """The array primitives, wherever this class of work runs. A device uses `format` in place of its own floats."""
+        if op_class == "spectral":
+            self.require_one_rank()
         with self._device_for(op_class) as hal, closing(self._new_arrays(hal, format)) as arrays:
             yield arrays
+
+    @contextmanager
+    def graph_arrays(self) -> Iterator[Arrays]:
+        """The array primitives for a graph's eigenpairs and clusters, across all ranks."""
+        with self._device_for("spectral") as hal, closing(across(self.team, self._new_arrays(hal))) as arrays:
+            yield arrays
+
+    def require_one_rank(self) -> None:
+        """Internal: refuse work that would take a rank's rows for the whole matrix."""
+        if self.team.size > 1:
+            raise ValueError(
+                "across ranks there are only `eigenpairs`, and SpectralMethods' `compute_eigen`, `spectral_embedding` "
+                "and `spectral_clustering`; for this, use an executor without `comm`"
+            )
 
     @contextmanager
     def _laplacian(self, adjacency: sp.csr_array, normalized: bool) -> Iterator[Laplacian]:
@@ -312,7 +336,7 @@ class Executor:
 
     def _new_arrays(self, hal: SMGPU_HAL | None, format: Format | None = None) -> Arrays:
         if hal is None:
-            return HostArrays(self.stats)
+            return HostArrays(self.stats, threads=Threads(self.team.size_on_host))
         if format and (self.format.is_fixed or format not in hal.info.formats):
             raise ValueError(f"this needs {format}, which {self!r} does not offer; use another executor, or None")
         return DeviceArrays(DeviceSession(hal, self.stats), format or self.format)
@@ -340,12 +364,22 @@ class Executor:
 class SoftwareExecutor(Executor):
     """An executor that computes on the host, with NumPy and SciPy in float64. It is the default everywhere.
 
+    Parameters
+    ----------
+    comm : mpi4py.MPI.Intracomm, optional
+        The ranks that solve a graph together. All of them must make the executor, and make each call.
+
     Examples
     --------
     >>> from smgp import SoftwareExecutor
     >>> SoftwareExecutor().matmul([[1, 2], [3, 4]], [1, 1]).tolist()
     [3.0, 7.0]
     """
+
+    def __init__(self, *, comm: Any = None) -> None:
+        super().__init__(comm=comm)
+        with self.team.together():  # other ranks may be opening devices, and failing to
+            pass
 
 
 def _capped(k: int, nodes: int) -> int:

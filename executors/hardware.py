@@ -11,6 +11,7 @@ from smgp.hal import SMGPU_HAL, DeviceNotFoundError, Format
 from smgp.hal.device import Device, DeviceInfo
 from smgp.hal.errors import UnknownDeviceError
 from smgp.hal.isa import Engine
+from smgp.hal.registry import device_in_turn
 from smgp.hal.user_warnings import warn_user
 
 # A wait covers a few dozen instructions, which on a large graph and a slow device can take minutes.
@@ -42,6 +43,9 @@ class HWExecutor(Executor):
     fallback : bool
         Whether to use the host if the device is missing, with a warning if its name is unknown. A device that is
         present and fails always raises.
+    comm : mpi4py.MPI.Intracomm, optional
+        The ranks that solve a graph together. All of them must make the executor, and make each call. Unless `device`
+        has a number, the ranks on a host take its devices of that kind in turn.
 
     Raises
     ------
@@ -70,15 +74,22 @@ class HWExecutor(Executor):
         format: Format | str | None = None,
         accel_ops: Iterable[str] | None = None,
         fallback: bool = False,
+        comm: Any = None,
     ) -> None:
-        super().__init__()
+        super().__init__(comm=comm)
         self.fallback = fallback
+        with self.team.together():
+            if self.team.size > 1 and not isinstance(device, Device):
+                device = device_in_turn(device, self.team.rank_on_host)
+            self._open(device, format, accel_ops)
+
+    def _open(self, device: str | Device | None, format: Format | str | None, accel_ops: Iterable[str] | None) -> None:
         requested_format = None if format is None else Format(format)
         requested_ops = None if accel_ops is None else _op_classes(accel_ops)
         try:
             hal = SMGPU_HAL(device, timeout_ms=_TIMEOUT_MS)
         except DeviceNotFoundError as error:
-            if not fallback:
+            if not self.fallback:
                 raise
             if isinstance(error, UnknownDeviceError):
                 warn_user(f"computing on the host, because {error}")
@@ -102,6 +113,8 @@ class HWExecutor(Executor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the settings, so that an estimator with this executor can go to another process."""
+        if self.team.size > 1:
+            raise TypeError("an executor with a communicator cannot be pickled")
         if self.hal is None:
             return SoftwareExecutor, ()
         return _reopened, (self.device, self.format.value, sorted(self.accel_ops), self.fallback)

@@ -35,10 +35,10 @@ def random(numbers: Arithmetic, alpha: float, seed: int, shape: tuple[int, int])
     return numbers.round(numbers.product(alpha, uniform / 2**23), 0)
 
 
-def uniform_numbers(seed: int, shape: tuple[int, ...]) -> Array:
+def uniform_numbers(seed: int, shape: tuple[int, ...], first_row: int = 0) -> Array:
     """Integers in [-2^23, 2^23), each a function of the seed and its own row and column."""
     rows, cols = (np.arange(size, dtype=np.uint32) for size in shape)
-    row_keys = mix_bits(mix_bits(np.array([seed], np.uint32)) + rows)
+    row_keys = mix_bits(mix_bits(np.array([seed], np.uint32)) + rows + np.uint32(first_row % 2**32))
     return mix_bits(row_keys[:, None] ^ mix_bits(~cols)).view(np.int32) >> 8
 
 

@@ -15,7 +15,7 @@ def host_memory() -> int:
     return int(psutil.virtual_memory().total)
 
 
-def require_host_memory(need: int, what: str) -> None:
+def require_host_memory(need: int, what: str, processes: int = 1) -> None:
     """As `memory_limits.require_memory`, but quick enough to precede every solve."""
     if need > _UNCHECKED_BYTES:
-        require_memory(need, what)
+        require_memory(need, what, processes)

@@ -16,9 +16,15 @@ def available_bytes() -> int:
     return _tightest_limit()[0]
 
 
-def require_memory(need: float, what: str) -> None:
-    """Raise MemoryError, with the need and the limit, unless `need` more bytes fit. `what` starts the message."""
+def require_memory(need: float, what: str, processes: int = 1) -> None:
+    """Raise MemoryError, with the need and the limit, unless `need` more bytes fit. `what` starts the message.
+
+    This many `processes` on the machine each need as much. Other limits are taken to be this one's own.
+    """
     free, limit = _tightest_limit()
+    if processes > 1:
+        share = psutil.virtual_memory().available // processes
+        free, limit = min((free, limit), (share, f"this machine, shared by {processes} ranks,"))
     if need > free:
         raise MemoryError(f"{what} needs about {_size(need)} of memory, but {limit} leaves only {_size(free)}")
 

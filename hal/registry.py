@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -18,7 +19,7 @@ _INDEXED_NAME = re.compile(r"([\w-]+)(?::(\d+))?")
 
 def open_device(name: str | None = None) -> Device:
     """Open `name`, else $SMGP_DEVICE, else the best device present."""
-    name = (name or os.environ.get("SMGP_DEVICE") or "auto").strip().lower()
+    name = _given_name(name)
     if _CARD_PATH.fullmatch(name):
         name = os.environ.get("SMGP_EMULATE", "").strip().lower() or name
     if name == "auto":
@@ -30,6 +31,19 @@ def open_device(name: str | None = None) -> Device:
         raise type(error)(f"device {name!r} is not available: {error}. Available: {present}") from None
 
 
+def device_in_turn(name: str | None, turn: int) -> str:
+    """For one of several processes on a machine: the devices of the same kind are dealt out, unless one is named."""
+    name = _given_name(name)
+    if name != "auto" and name not in _back_ends():
+        return name
+    first, present = _best_device() if name == "auto" else name, []
+    with suppress(DeviceNotFoundError):  # opening it gives the reason
+        present = _load("card" if _CARD_PATH.fullmatch(first) else first.partition(":")[0]).discover()
+    kinds = [info.kind for info in present if info.name == first]
+    alike = [info.name for info in present if info.kind in kinds] or [first]
+    return str(alike[turn % len(alike)])
+
+
 def survey() -> tuple[list[DeviceInfo], dict[str, str]]:
     """Every device present, and for each back end that has none, the reason."""
     present, missing = [], {}
@@ -39,6 +53,10 @@ def survey() -> tuple[list[DeviceInfo], dict[str, str]]:
         except DeviceNotFoundError as error:
             missing[name] = str(error)
     return present, missing
+
+
+def _given_name(name: str | None) -> str:
+    return (name or os.environ.get("SMGP_DEVICE") or "auto").strip().lower()
 
 
 def _best_device() -> str:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import psutil
+
 from smgp.hal.forks import after_fork
 
 T = TypeVar("T")
@@ -45,9 +47,10 @@ _pool = _Pool()
 after_fork(_pool.empty)
 
 
-def worker_count(most: int) -> int:
-    """A thread for each core, up to `most`."""
-    return min(most, os.cpu_count() or 1)
+def worker_count(most: int, processes: int = 1) -> int:
+    """A thread for each core that this process may use, up to `most`, and up to its share among these many."""
+    allowed = len(psutil.Process().cpu_affinity()) if hasattr(psutil.Process, "cpu_affinity") else most
+    return max(1, min(most, allowed, (os.cpu_count() or 1) // processes))
 
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:

@@ -8,8 +8,9 @@ from collections import Counter
 import pytest
 from support import QUICK, ROOT
 
-# `make quick` does not even import these: they need a simulator build, PyTorch or the public graphs throughout.
+# `make quick` does not even import these: they need MPI, a simulator build, PyTorch or the public graphs throughout.
 NOT_QUICK = (
+    "tests/ranks",
     "tests/rtl",
     "tests/sim",
     "tests/dispatch/test_arrays.py",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.executors.stats import Stats
 from smgp.hal.errors import DeviceError
 from smgp.hal.formats import Array, Format
@@ -65,13 +67,15 @@ class Arrays(ABC):
     """Holds matrices until it is closed, and computes with them.
 
     Only `inner_products` and `column_norms` sum over rows, and only the sparse products read other rows than
-    they write.
+    they write. So a block's rows can be shared out among a team's ranks, by giving its height as `Rows`.
 
     A `bound` is the largest magnitude a block is expected to hold. Fixed point places the binary point
     by it, with one bit to spare; floats ignore it.
     """
 
-    is_gpu = False
+    is_gpu = is_host = False
+    team: Team = ALONE
+    most_whole_rows = sys.maxsize  # of a coarse graph that every rank holds
 
     def __init__(self, format: Format, stats: Stats) -> None:
         self.format = format
@@ -80,6 +84,10 @@ class Arrays(ABC):
 
     @abstractmethod
     def upload_sparse(self, matrix: sp.csr_array, bound: float) -> Sparse: ...
+
+    def upload_sparse_share(self, rows: int, cols: int, matrix: sp.csr_array, bound: float) -> Sparse:
+        """From this rank's rows of a matrix of that shape; or from its columns, if only those are shared."""
+        return self.upload_sparse(matrix, bound)
 
     @abstractmethod
     def download_sparse(self, matrix: Sparse) -> sp.csr_array: ...
@@ -94,9 +102,25 @@ class Arrays(ABC):
     @abstractmethod
     def upload(self, values: Array, bound: float) -> Block: ...
 
+    def upload_share(self, rows: int, values: Array, bound: float) -> Block:
+        """A block of this height, from this rank's rows of it."""
+        return self.upload(values, bound)
+
+    @abstractmethod
+    def store(self, out: Block, values: Array) -> None:
+        """Upload into a block that exists."""
+
     @abstractmethod
     def download(self, block: Block) -> Array:
-        """A whole block. Raises ClampedError if any work so far has clamped."""
+        """Whole rows of a block. Raises ClampedError if any work so far has clamped."""
+
+    def peek(self, block: Block) -> Array:
+        """The same, whether or not work has clamped."""
+        return self.download(block)
+
+    @abstractmethod
+    def between_rows(self, block: Block, start: int, stop: int) -> Block:
+        """A range of rows that shares the block's memory."""
 
     @abstractmethod
     def columns(self, block: Block, start: int, stop: int) -> Block:
@@ -109,6 +133,10 @@ class Arrays(ABC):
     @abstractmethod
     def random(self, out: Block, amplitude: float, seed: int) -> None: ...
 
+    def portable_random(self, out: Block, amplitude: float, seed: int) -> None:
+        """The same, with numbers that do not depend on how many ranks share the block."""
+        self.random(out, amplitude, seed)
+
     @abstractmethod
     def steps(self, matrix: Sparse, out: Block, x: Block, step: Step, count: int, on_step: Callable[[], None]) -> None:
         """A three-term recurrence: the blocks change roles after each step.
@@ -118,13 +146,16 @@ class Arrays(ABC):
 
     @abstractmethod
     def sparse_product(self, matrix: Sparse, out: Block, x: Block, gamma: float = 0.0, alpha: float = 1.0) -> None:
-        """out = alpha * A x + gamma * out, for a matrix of any shape. Floats only, as are the next five."""
+        """out = alpha * A x + gamma * out, for a matrix of any shape."""
 
     @abstractmethod
     def laplacian_step(
         self, network: Network, out: Block, x: Block, step: Step, z: Block | None = None, divisor: Block | None = None
     ) -> None:
-        """out = beta * x + (alpha * K x + gamma * z) / divisor. The divisor is a column, and z may be out."""
+        """out = beta * x + (alpha * K x + gamma * z) / divisor. The divisor is a column, and z may be out.
+
+        Floats only, as are the next four.
+        """
 
     @abstractmethod
     def scale_rows(self, out: Block, x: Block, scale: Block, alpha: float = 1.0, divide: bool = False) -> None:
@@ -179,8 +210,22 @@ class Arrays(ABC):
         """The absolute size of a block's last bit; 0 in floats."""
         return 0.0
 
+    def bound_of(self, block: Block) -> float:
+        """One that gives a new block this one's binary point."""
+        return self.resolution(block) * 2**30
+
+    def narrowed(self, matrix: Sparse) -> tuple[Arrays, Sparse] | None:
+        """The same in float32, with a copy of the matrix, where that is quicker and the blocks of both can mix."""
+        return None
+
+    def flush(self) -> None:  # noqa: B027
+        """Start the work that is queued."""
+
     def free(self, *blocks: Block) -> None:  # noqa: B027
         """Give up whole blocks before `close`."""
+
+    def has_clamped(self) -> bool:
+        return False
 
     def forgive_clamping(self) -> bool:
         """Whether work so far has clamped, which is then forgotten: for work that is checked or redone."""

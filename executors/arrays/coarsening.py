@@ -1,66 +1,88 @@
 """Aggregation coarsening of a weighted graph, on the host. GPUs have kernels for the same method.
 
 Each node points at its strongest neighbour, and each tree of pointers becomes one coarse node. Weights hardly fall on
-the way to a tree's root, so an aggregate never joins two heavy parts across a weak edge.
+the way to a tree's root, so an aggregate never joins two heavy parts across a weak edge. A tree may span ranks, and
+its coarse node is on the rank of its root.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
 
 from smgp.executors.arrays.base import Arrays, Coarsening
+from smgp.executors.ranks.rows import Rows
 from smgp.golden_models.memory import mix_bits
 from smgp.hal.device import PATH_SHARE
 from smgp.hal.formats import Array
 
 
 @np.errstate(over="ignore")  # a subnormal weight has an infinite resistance
-def coarsen(arrays: Arrays, graph: sp.csr_array, seed: int) -> Coarsening:
+def coarsen(arrays: Arrays, graph: sp.csr_array, seed: int, nodes: Rows | None = None) -> Coarsening:
     """The graph must be symmetric, with sorted rows. Loops and weights that are not positive are ignored."""
     arrays.stats.host["coarsen"] += 1
-    n, rows, cols, weights = graph.shape[0], graph.tocoo(copy=False).row, graph.indices, graph.data
-    if not (kept := (rows != cols) & (weights > 0)).all():
+    nodes = Rows(graph.shape[0]) if nodes is None else nodes
+    n, team, rows, cols, weights = nodes.own, nodes.team, graph.tocoo(copy=False).row, graph.indices, graph.data
+    if not (kept := (rows + nodes.index_type(nodes.first) != cols) & (weights > 0)).all():
         rows, cols, weights = rows[kept], cols[kept], weights[kept]
-    parents, resistances = _strongest_neighbours(n, rows, cols, weights, seed)
-    roots, depths = _follow_to_roots(parents, resistances)
-    aggregates = (np.cumsum(roots == np.arange(n), dtype=np.int32) - 1)[roots]
-    count, degrees = int(aggregates.max()) + 1, np.bincount(rows, weights, n)
+    at_cols, degrees = nodes.lookup(cols), np.bincount(rows, weights, n)
+    aggregates, depths, count = aggregate(nodes, rows, cols, weights, seed, at_cols)
 
     # Summed weights would make the coarse graph too stiff, as if no aggregate had any resistance inside it.
-    crossing = np.flatnonzero(aggregates[rows] != aggregates[cols])
-    rows, cols, weights = rows[crossing], cols[crossing], weights[crossing]
-    in_series = weights / (1 + PATH_SHARE * weights * (depths[rows] + depths[cols]))
+    sources, targets = aggregates[rows], at_cols(aggregates)
+    crossing = np.flatnonzero(sources != targets)
+    weights, paths = weights[crossing], depths[rows[crossing]] + at_cols(depths)[crossing]
+    in_series = weights / (1 + PATH_SHARE * weights * paths)
     in_series = np.maximum(in_series, np.finfo(arrays.format.storage).tiny)  # underflow must not split a component
-    coarse = sp.csr_array((in_series, (aggregates[rows], aggregates[cols])), (count, count))
-    prolongation = sp.csr_array((np.ones(n), aggregates, np.arange(n + 1)), (n, count))
+    coarse = count.assemble(in_series, sources[crossing], targets[crossing], count)
+    entry_share = team.sum(coarse.nnz) / max(team.sum(graph.nnz), 1)
     # Sums in different orders round differently, and coarsening again needs exact symmetry.
-    matrices = prolongation, prolongation.T.tocsr(), coarse.maximum(coarse.T)
-    blocks = arrays.upload(degrees[:, None], 1.0), *(arrays.upload_sparse(matrix, 1.0) for matrix in matrices)
-    return Coarsening(count, coarse.nnz / max(graph.nnz, 1), *blocks)
+    coarse = coarse.maximum(count.transposed(coarse, count))
+    prolongation = sp.csr_array((np.ones(n), aggregates, np.arange(n + 1)), (n, int(count)))
+    if count.is_shared and count <= arrays.most_whole_rows:
+        # From here on a level's messages would cost more than its work, so each rank does all of that.
+        count, coarse = Rows(count), sp.vstack(team.gathered(coarse), "csr")
+    restriction = nodes.transposed(prolongation, count) if count.is_shared else prolongation.T.tocsr()
+    matrices = (nodes, count, prolongation), (count, nodes, restriction), (count, count, coarse)
+    blocks = [arrays.upload_sparse_share(*matrix, 1.0) for matrix in matrices]
+    return Coarsening(count, entry_share, arrays.upload_share(nodes, degrees[:, None], 1.0), *blocks)
 
 
-def _strongest_neighbours(n: int, rows: Array, cols: Array, weights: Array, seed: int) -> tuple[Array, Array]:
-    """Each node's choice, itself if it has no neighbour, and the resistance of the edge to it."""
+def aggregate(
+    nodes: Rows, rows: Array, cols: Array, weights: Array, seed: int, at_cols: Callable[[Array], Array]
+) -> tuple[Array, Array, Rows]:
+    """Each node's aggregate; its resistance to the middle of that; and the aggregates' rows.
+
+    The edges are sorted, with `rows` among this rank's own. `at_cols` is the lookup for `cols`.
+    """
     # A random factor from 1 to 2 breaks ties, and also the long chains that smoothly varying weights would form.
-    keys = mix_bits(mix_bits(np.array([seed], np.uint32)) + np.arange(n, dtype=np.uint32))
-    strengths = weights * (1 + (keys[rows] + keys[cols] >> 9) / 2**23)
+    keys = mix_bits(mix_bits(np.array([seed], np.uint32)) + nodes.numbers.astype(np.uint32))
+    strengths = weights * (1 + (keys[rows] + at_cols(keys) >> 9) / 2**23)
+    chosen = _strongest_edges(nodes.own, rows, strengths)
+    parents, resistances = nodes.numbers, np.zeros(nodes.own)
+    parents[rows[chosen]], resistances[rows[chosen]] = cols[chosen], 1 / weights[chosen]
+    roots, depths = _follow_to_roots(nodes, parents, resistances)
+    is_root = roots == nodes.numbers
+    count = Rows(int(is_root.sum()), nodes.team)
+    return nodes.lookup(roots)(np.cumsum(is_root, dtype=count.index_type) + (count.first - 1)), depths, count
+
+
+def _strongest_edges(n: int, rows: Array, strengths: Array) -> Array:
+    """One for each node that has any."""
     starts = np.flatnonzero(np.diff(rows, prepend=-1))
     strongest = np.zeros(n)
     strongest[rows[starts]] = np.maximum.reduceat(strengths, starts)
     # Of equals the lowest column wins, which orders all edges, so the only cycles are pairs.
     chosen = np.flatnonzero(strengths == strongest[rows])
-    chosen = chosen[np.diff(rows[chosen], prepend=-1) > 0]
-    parents, resistances = np.arange(n), np.zeros(n)
-    parents[rows[chosen]], resistances[rows[chosen]] = cols[chosen], 1 / weights[chosen]
-    return parents, resistances
+    return chosen[np.diff(rows[chosen], prepend=-1) > 0]
 
 
-def _follow_to_roots(parents: Array, resistances: Array) -> tuple[Array, Array]:
+def _follow_to_roots(nodes: Rows, parents: Array, resistances: Array) -> tuple[Array, Array]:
     """Each node's root, the lower node of its tree's pair, and its resistance to the middle of that pair."""
-    nodes = np.arange(len(parents))
-    in_pair = parents[parents] == nodes
-    ends, depths = np.where(in_pair, nodes, parents), np.where(in_pair, 0, resistances)
-    while not in_pair[ends].all():
-        ends, depths = ends[ends], depths + depths[ends]
-    return np.minimum(ends, parents[ends]), depths + resistances[ends] / 2
+    in_pair = nodes.lookup(parents)(parents) == nodes.numbers
+    ends, depths = np.where(in_pair, nodes.numbers, parents), np.where(in_pair, 0, resistances)
+    while not nodes.team.min((at_ends := nodes.lookup(ends))(in_pair).all()):
+        ends, depths = at_ends(ends), depths + at_ends(depths)
+    return np.minimum(ends, at_ends(parents)), depths + at_ends(resistances) / 2

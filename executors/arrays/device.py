@@ -65,10 +65,10 @@ class DeviceArrays(Arrays):
         return (whole + sp.diags_array(self.download(matrix.diagonal)[0].astype(np.float64))).tocsr()
 
     def zeros(self, rows: int, cols: int, bound: float) -> DeviceBlock:
-        return self.adopt(self.session.zeros(rows, cols, self.format), bound)
+        return self.adopt(self.session.zeros(int(rows), int(cols), self.format), bound)
 
     def empty(self, rows: int, cols: int, bound: float) -> DeviceBlock:
-        return self.adopt(self.session.empty(rows, cols, self.format), bound)
+        return self.adopt(self.session.empty(int(rows), int(cols), self.format), bound)
 
     def adopt(self, view: View, bound: float = 0.0) -> DeviceBlock:
         """Take over a whole buffer."""
@@ -87,16 +87,32 @@ class DeviceArrays(Arrays):
         self.session.write(block.view, words)
         return block
 
+    def store(self, out: DeviceBlock, values: Array) -> None:
+        if not self.format.is_fixed and out.view.stride == out.view.cols:
+            self.session.write(out.view, encode(values, self.format)[0])
+            return
+        given = self.upload(values, max(self.bound_of(out), float(np.abs(values).max(initial=0))))
+        self.axpby(out, 1.0, given)
+        self.free(given)
+
     def download(self, block: DeviceBlock) -> Array:
-        elements, hal = self.session.download(block.view), self.session.hal
-        if not block.view.format.is_fixed:
-            return elements
-        if hal.poll_status().clamped:
-            raise ClampedError(f"{hal.device}: a result outgrew the range of {self.format}")
-        return from_fixed(elements, block.exponent)
+        values = self.peek(block)
+        if block.view.format.is_fixed and self.session.hal.poll_status().clamped:
+            raise ClampedError(f"{self.session.hal.device}: a result outgrew the range of {self.format}")
+        return values
+
+    def peek(self, block: DeviceBlock) -> Array:
+        elements = self.session.download(block.view)
+        return from_fixed(elements, block.exponent) if block.view.format.is_fixed else elements
+
+    def between_rows(self, block: DeviceBlock, start: int, stop: int) -> DeviceBlock:
+        return block._replace(view=block.view.between_rows(start, stop))
 
     def columns(self, block: DeviceBlock, start: int, stop: int) -> DeviceBlock:
-        return block._replace(view=block.view.columns(start, stop))
+        # A rank may hold no rows, and then its buffer has no word for the view to start at.
+        return block._replace(
+            view=block.view.columns(start, stop) if block.view.rows else block.view.columns(0, stop - start)
+        )
 
     def full(self, rows: int, cols: int, value: float) -> DeviceBlock:
         block = self.empty(rows, cols, value)
@@ -138,7 +154,14 @@ class DeviceArrays(Arrays):
     def sparse_product(
         self, matrix: DeviceSparse, out: DeviceBlock, x: DeviceBlock, gamma: float = 0.0, alpha: float = 1.0
     ) -> None:
-        self._queue(Op.SPARSE_PRODUCT, (*matrix[:3], x, out if gamma else None, out), (alpha, gamma))
+        if not self.format.is_fixed:
+            self._queue(Op.SPARSE_PRODUCT, (*matrix[:3], x, out if gamma else None, out), (alpha, gamma))
+            return
+        source, target = (self._lengthened(block, matrix.indptr.shape[1] - 1) for block in (x, out))
+        self.steps(matrix, target, source, Step(alpha, 0.0, gamma), 1, lambda: None)
+        if target is not out:
+            self.axpby(out, 1.0, self.between_rows(target, 0, out.shape[0]))
+        self.free(*{source, target} - {x, out})
 
     def laplacian_step(
         self,
@@ -210,11 +233,26 @@ class DeviceArrays(Arrays):
         for block in blocks:
             self.session.recycle(block.view)
 
+    def flush(self) -> None:
+        self.session.flush()
+
+    def has_clamped(self) -> bool:
+        self.session.wait()
+        return self.session.hal.poll_status().clamped
+
     def forgive_clamping(self) -> bool:
         return self.format.is_fixed and self.session.take_clamp_flag()
 
     def close(self) -> None:
         self.session.close()
+
+    def _lengthened(self, block: DeviceBlock, rows: int) -> DeviceBlock:
+        """The block, or a copy with rows of zeros added."""
+        if block.shape[0] == rows:
+            return block
+        longer = self.zeros(rows, block.shape[1], self.bound_of(block))
+        self.axpby(self.between_rows(longer, 0, block.shape[0]), 1.0, block)
+        return longer
 
     def _queue(
         self, op: Op, blocks: tuple[Any, ...], scalars: tuple[float, ...], options: tuple[str, ...] = ()

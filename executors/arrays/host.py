@@ -20,6 +20,8 @@ _TALL_COLUMNS = 256
 
 
 class HostArrays(Arrays):
+    is_host = True
+
     def __init__(self, stats: Stats, format: Format = Format.FLOAT64, threads: Threads | None = None) -> None:
         super().__init__(format, stats)
         self._threads = threads or Threads()
@@ -28,9 +30,11 @@ class HostArrays(Arrays):
     def memory_bytes(self) -> int:
         return available_bytes()
 
-    def narrowed(self) -> HostArrays:
-        """The same in float32, on the same threads."""
-        return HostArrays(self.stats, Format.FLOAT32, self._threads)
+    def narrowed(self, matrix: HostMatrix) -> tuple[Arrays, HostMatrix] | None:
+        if self.format is Format.FLOAT32:
+            return None
+        narrow = HostArrays(self.stats, Format.FLOAT32, self._threads)
+        return narrow, narrow.upload_sparse(matrix.whole, 1.0)
 
     def upload_sparse(self, matrix: sp.csr_array, bound: float) -> HostMatrix:
         return HostMatrix(matrix.astype(self.format.storage, copy=False))
@@ -44,8 +48,14 @@ class HostArrays(Arrays):
     def upload(self, values: Array, bound: float) -> Array:
         return np.array(values, self.format.storage, order="C")
 
+    def store(self, out: Array, values: Array) -> None:
+        out[...] = values
+
     def download(self, block: Array) -> Array:
         return block
+
+    def between_rows(self, block: Array, start: int, stop: int) -> Array:
+        return block[start:stop]
 
     def columns(self, block: Array, start: int, stop: int) -> Array:
         return block[:, start:stop]
@@ -65,6 +75,12 @@ class HostArrays(Arrays):
 
     def sparse_product(self, matrix: HostMatrix, out: Array, x: Array, gamma: float = 0.0, alpha: float = 1.0) -> None:
         self.stats.host["sparse_product"] += 1
+        if matrix.core is not None:
+            used_rows, used_cols, core = matrix.core
+            if gamma != 1:
+                out[...] = gamma * out if gamma else 0
+            out[used_rows] += alpha * (core @ x[used_cols])
+            return
 
         def store(rows: slice, product: Array) -> None:
             if alpha != 1:

@@ -59,11 +59,17 @@ def _cut_into_bands(entries: sp.coo_array) -> list[_Band]:
     return bands
 
 
+def _rows_in(order: Array | slice, panel: Array) -> Array:
+    """Contiguous. `take` is several times as quick as indexing."""
+    return np.ascontiguousarray(panel) if isinstance(order, slice) else panel.take(order, axis=0)
+
+
 class HostMatrix:
     """A sparse matrix. The number of cores changes no bit of a result."""
 
     def __init__(self, whole: sp.csr_array) -> None:
         self.whole, self.shape = whole, whole.shape
+        self._scaled: tuple[object, list[_Band]] = None, []
 
     def steps(
         self, threads: Threads, out: Array, x: Array, step: Step, count: int, on_step: Callable[[], None]
@@ -78,12 +84,14 @@ class HostMatrix:
             return
 
         order, is_local = self._order
-        bands = [band.times(alpha, beta) for band in self._bands]
+        if (alpha, beta) != self._scaled[0]:  # across ranks, a filter's steps come one at a time
+            self._scaled = (alpha, beta), [band.times(alpha, beta) for band in self._bands]
+        bands = self._scaled[1]
         width = (_LOCAL_PANEL_BYTES if is_local else _PANEL_BYTES) // x.itemsize
         panels = [slice(start, start + width) for start in range(0, x.shape[1], width)]
         for number, panel in enumerate(panels):
-            source = np.ascontiguousarray(x[order, panel])
-            target = np.ascontiguousarray(out[order, panel]) if gamma else np.empty_like(source)
+            source = _rows_in(order, x[:, panel])
+            target = _rows_in(order, out[:, panel]) if gamma else np.empty_like(source)
             pair = target, source
             for done in range(number * count, (number + 1) * count):
                 list(threads.map(partial(_Band.step, out=target, x=source, gamma=gamma), bands))
@@ -99,6 +107,20 @@ class HostMatrix:
         block = np.ascontiguousarray(x)
         bands = self._row_bands
         threads.over_bands(self.shape[0], lambda rows: store(rows, bands[rows.start or 0] @ block))
+
+    @cached_property
+    def core(self) -> tuple[Array, Array, sp.csr_array] | None:
+        """The rows and columns that have entries, and the matrix of those; None unless they are a small share."""
+        whole = self.whole
+        rows = np.flatnonzero(np.diff(whole.indptr))
+        if 2 * len(rows) >= whole.shape[0] and 2 * whole.nnz >= whole.shape[1]:
+            return None
+        cols, places = np.unique(whole.indices, return_inverse=True)
+        return (
+            rows,
+            cols,
+            sp.csr_array((whole.data, places, np.r_[whole.indptr[rows], whole.nnz]), (len(rows), len(cols))),
+        )
 
     @cached_property
     def laplacian(self) -> HostMatrix:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,10 +18,14 @@ BAND_ROWS = 8192
 
 
 class Threads:
-    """They start when they are first needed."""
+    """They start when they are first needed. This many `processes` share the machine's cores."""
 
-    def __init__(self) -> None:
-        self._workers = worker_count(16)
+    def __init__(self, processes: int = 1) -> None:
+        self._processes = processes
+
+    @cached_property
+    def _workers(self) -> int:
+        return worker_count(16, self._processes)
 
     def map(self, work: Callable[[S], T], items: Iterable[S]) -> list[T]:
         # A thread does not inherit its caller's `np.errstate`. The solver looks for overflow itself.

@@ -13,6 +13,7 @@ import numpy as np
 from smgp.executors.arrays.base import Arrays, Block, Sparse
 from smgp.executors.arrays.device import DeviceArrays, DeviceBlock, DeviceSparse
 from smgp.executors.interchange import Native, csr, gpu_index, is_sparse, to_host
+from smgp.executors.ranks.rows import Rows
 from smgp.hal.formats import Format
 from smgp.hal.isa import View
 
@@ -33,7 +34,7 @@ class Placement:
 
     def block(self, values: Native) -> Block:
         """The block may share the array's memory, so it must be neither written to nor freed."""
-        return self.arrays.upload(values, 1.0)
+        return self.arrays.upload_share(Rows(len(values), self.arrays.team), values, 1.0)
 
     def sparse(self, matrix: Native) -> Sparse:
         return self.arrays.upload_sparse(matrix, 1.0)
@@ -130,7 +131,7 @@ class CudaPlacement(Placement):
 @contextmanager
 def placement_for(arrays: Arrays, given: Native) -> Iterator[Placement]:
     """Results stay on the GPU if the user's matrix `given` is there."""
-    if not isinstance(arrays, DeviceArrays) or arrays.format.is_fixed or (index := _cuda_index(arrays)) is None:
+    if not isinstance(arrays, DeviceArrays) or (index := cuda_index(arrays)) is None:
         yield Placement(arrays)
         return
     with import_module("cupy").cuda.Device(index):
@@ -140,6 +141,9 @@ def placement_for(arrays: Arrays, given: Native) -> Iterator[Placement]:
             arrays.session.wait()  # lent memory goes back to CuPy when the session closes
 
 
-def _cuda_index(arrays: DeviceArrays) -> int | None:
+def cuda_index(arrays: Arrays) -> int | None:
+    """The number of the CUDA device that computes in floats for these arrays, if one does."""
+    if not isinstance(arrays, DeviceArrays) or arrays.format.is_fixed:
+        return None
     platform, _, number = arrays.session.hal.info.name.partition(":")
     return int(number or 0) if platform == "cuda" else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from smgp.executors.arrays.host_threads import one_blas_thread
 from smgp.executors.clustering.components import are_tiny
 from smgp.executors.clustering.points import Points, aligned
 from smgp.executors.clustering.seeds import kmeans_plus_plus, pivot_rows
+from smgp.executors.ranks.arrays import across
+from smgp.executors.ranks.rows import Rows
 from smgp.executors.room import require_blocks
 from smgp.hal.formats import Array
 
@@ -36,15 +39,16 @@ class Assignment(NamedTuple):
 
 def labels_of(arrays: Arrays, vectors: Block, degrees: Array | None, assignment: Assignment) -> Array:
     """`degrees` are those of a normalized Laplacian, whose vectors are divided by their roots (Shi and Malik, 2000)."""
+    team, (rows, dimensions) = arrays.team, vectors.shape
     if arrays.format.is_fixed:  # the instructions for this exist only in floats
-        return labels_of(HostArrays(arrays.stats), arrays.download(vectors), degrees, assignment)
-    rows, dimensions = vectors.shape
+        host = across(team, HostArrays(arrays.stats))
+        return labels_of(host, host.upload_share(rows, arrays.download(vectors), 1.0), degrees, assignment)
     blocks = rows * aligned(dimensions + 1), rows * aligned(assignment.clusters)
     require_blocks(arrays, blocks, f"clustering {rows:,} nodes", rows)
-    if degrees is None or not degrees.any():
-        factors = np.full(rows, np.sqrt(rows))
+    if degrees is None or not (total := team.sum(degrees.sum(dtype=np.float64))):
+        factors = np.full(Rows.of(rows).own, math.sqrt(rows))
     else:
-        shares = degrees / degrees.sum(dtype=np.float64)
+        shares = degrees / total
         factors = np.maximum(shares, (_NOISY_ENTRY * arrays.precision.epsilon) ** 2 / rows) ** -0.5
     points = Points.scaled(arrays, vectors, factors)
     with one_blas_thread():

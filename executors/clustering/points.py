@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from smgp.executors.arrays.base import Arrays, Block
+from smgp.executors.ranks.rows import Rows
 from smgp.hal.formats import Array
 
 _ALIGNMENT = 8  # products of such widths have the quickest kernels
@@ -30,7 +31,7 @@ class Points:
         """The vectors' rows, each times its factor."""
         rows, dimensions = vectors.shape
         points = cls(arrays, arrays.zeros(rows, aligned(dimensions + 1), 1.0), dimensions)
-        column, ones = arrays.upload(factors[:, None], 1.0), arrays.full(rows, 1, 1.0)
+        column, ones = arrays.upload_share(rows, factors[:, None], 1.0), arrays.full(rows, 1, 1.0)
         arrays.scale_rows(points.coordinates, vectors, column)
         arrays.axpby(arrays.columns(points.block, dimensions, dimensions + 1), 1.0, ones)
         arrays.free(column, ones)
@@ -50,21 +51,23 @@ class Points:
 
         Half are drawn by squared length. A small cluster lies far from the origin, so it is not missed.
         """
-        arrays = self.arrays
+        arrays, team = self.arrays, self.arrays.team
         if self.rows <= count:
-            return self, arrays.download(self.block)[:, : self.dimensions].astype(np.float64), np.ones(self.rows)
+            coordinates = team.joined(arrays.download(self.block)[:, : self.dimensions])
+            return self, coordinates.astype(np.float64), np.ones(self.rows)
         norms = arrays.empty(self.rows, 1, 1.0)
         arrays.row_norms(norms, self.coordinates)
         shares = np.square(arrays.download(norms)[:, 0], dtype=np.float64)
-        shares += shares.mean()
-        ends = shares.cumsum()
-        spacing = ends[-1] / count
+        shares += team.sum(shares.sum()) / self.rows
+        starts = np.cumsum([0.0, *team.gathered(shares.sum())])  # of each rank's shares
+        spacing = starts[-1] / count
         marks = (np.arange(count) + rng.random(count)) * spacing
-        drawn, times = np.unique(ends[:-1].searchsorted(marks), return_counts=True)
-        weights = times * spacing / shares[drawn]
-        selection = sp.csr_array((np.ones(len(drawn)), drawn, np.arange(len(drawn) + 1)), (len(drawn), self.rows))
-        block = arrays.empty(len(drawn), self.block.shape[1], 1.0)
-        arrays.sparse_product(arrays.upload_sparse(selection, 1.0), block, self.block)
+        marks = marks[starts[1:-1].searchsorted(marks, "right") == team.rank] - starts[team.rank]
+        drawn, times = np.unique(shares.cumsum()[:-1].searchsorted(marks), return_counts=True)
+        weights, places = team.joined(times * spacing / shares[drawn]), Rows(len(drawn), team).numbers
+        selection = sp.csr_array((np.ones(len(drawn)), (places, drawn)), (len(weights), len(shares)))
+        block = arrays.empty(len(weights), self.block.shape[1], 1.0)
+        arrays.sparse_product(arrays.upload_sparse_share(len(weights), self.rows, selection, 1.0), block, self.block)
         arrays.free(norms)
         rows = arrays.download(block).astype(np.float64)
         sample = Points(arrays, block, self.dimensions, arrays.upload(rows * weights[:, None], 1.0))

@@ -24,7 +24,8 @@ def executor_for(
     `gpu` is the number of the CUDA device that already holds the data. $SMGP_DEVICE narrows the choice to one device.
     """
     if executor is not None:
-        yield executor_or_software(executor)
+        executor_or_software(executor).require_one_rank()
+        yield executor
     elif (name := _best_device(entries, format, gpu, is_dense)) is None:
         yield SoftwareExecutor()
     else:

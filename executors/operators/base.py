@@ -46,12 +46,12 @@ class Operator(ABC):
             on_step()
 
     def null_vectors(self, count: int) -> Array:
-        """The first of the known null vectors, as orthonormal columns."""
+        """The first of the known null vectors, as orthonormal columns; across ranks, this one's rows of them."""
         return np.zeros((self.rows, 0))
 
     def null_block(self, count: int, bound: float) -> Block:
         """The same, in a new block."""
-        return self.arrays.upload(self.null_vectors(count), bound)
+        return self.arrays.upload_share(self.rows, self.null_vectors(count), bound)
 
     def project(self, x: Block, scratch: Block) -> tuple[Array, Array]:
         """XᵀX and XᵀAX."""
@@ -80,6 +80,10 @@ class Operator(ABC):
     def pencil_null_block(self, count: int) -> Block:
         """With `has_pencil`: the same as `null_block`, for the pencil."""
         raise NotImplementedError
+
+    def for_few_products(self) -> Operator:
+        """Floats only. The same, without any preparation that only many products repay."""
+        return self
 
     def narrowed(self) -> Operator | None:
         """The same in float32, if a solve that needs no more is worth doing there and polishing here."""

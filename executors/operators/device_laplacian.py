@@ -13,6 +13,8 @@ from smgp.executors.interchange import Native, as_csr, gpu_index, native, on_gpu
 from smgp.executors.operators import graphs
 from smgp.executors.operators.graphs import GraphFacts
 from smgp.executors.operators.laplacian import Laplacian, host_laplacian
+from smgp.executors.ranks.rows import Rows
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.hal.device import PreparedGraph
 from smgp.hal.formats import Format
 from smgp.hal.isa import Op
@@ -21,11 +23,11 @@ from smgp.hal.isa import Op
 _BOUND = 2.0
 
 
-def native_adjacency(given: Any) -> Native:
-    """As `graphs.as_adjacency`, but a matrix on a GPU stays there."""
+def native_adjacency(given: Any, team: Team = ALONE) -> Native:
+    """As `graphs.as_adjacency`, but a matrix on a GPU stays there, unless ranks must exchange its rows."""
     matrix = native(given)
-    if gpu_index(matrix) is None:
-        return graphs.as_adjacency(matrix)
+    if gpu_index(matrix) is None or team.size > 1:
+        return graphs.as_adjacency(to_host(matrix), team)
     graphs.check_adjacency(matrix)
     with on_gpu_of(matrix):
         is_float = matrix.dtype in (np.float32, np.float64)
@@ -72,14 +74,15 @@ def _prepare_on_device(arrays: DeviceArrays, prepared: PreparedGraph | None, nor
         wide, weights = weights, arrays.zeros(1, indices.shape[1], _BOUND)
         arrays.run(Op.CONVERT, x=wide, out=weights)
         arrays.free(wide)
-    graph = GraphFacts(prepared.degrees, (indices.view.cols + prepared.loops) // 2, prepared.loops, prepared.roots)
+    nodes, edge_count = Rows(len(prepared.degrees)), (indices.view.cols + prepared.loops) // 2
+    graph = GraphFacts(nodes, prepared.degrees, edge_count, prepared.loops, prepared.roots)
     edges = None
     if factor := graphs.edge_scale(graph, normalized, arrays.format):
         edges = DeviceSparse(indptr, indices, arrays.empty(*weights.shape, _BOUND))
         arrays.axpby(edges.values, factor, weights)
     if normalized:
         return Laplacian(arrays, graph, True, _assemble(arrays, indptr, indices, weights, weights), edges)
-    unit, upper = graphs.degree_unit(graph.degrees)
+    unit, upper = graph.degree_unit
     arrays.axpby(weights, 1 / unit, weights)
     return Laplacian(arrays, graph, False, _assemble(arrays, indptr, indices, weights), edges, unit, upper)
 
@@ -91,7 +94,7 @@ def _prepare_on_host(arrays: DeviceArrays, adjacency: sp.csr_array, normalized: 
     factor = graphs.edge_scale(graph, normalized, arrays.format)
     edges = DeviceSparse(indptr, indices, arrays.upload(matrix.data[None] * factor, _BOUND)) if factor else None
     if not normalized:
-        unit, upper = graphs.degree_unit(graph.degrees)
+        unit, upper = graph.degree_unit
         weights = arrays.upload(matrix.data[None] / unit, _BOUND)
         return Laplacian(arrays, graph, False, _assemble(arrays, indptr, indices, weights), edges, unit * scale, upper)
 

@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
+from smgp.executors.operators.components import Ranking, component_roots
+from smgp.executors.ranks.partition import partition
+from smgp.executors.ranks.rows import Rows
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.hal.formats import Array, Format
 from smgp.hal.host import require_host_memory
 
@@ -28,52 +31,66 @@ _CONVERTING_BYTES, _PREPARING_BYTES = (8, 12), (48, 44)
 
 @dataclass
 class GraphFacts:
-    """What the solver needs to know of an undirected graph besides its Laplacian."""
+    """What the solver needs to know of an undirected graph besides its Laplacian. Arrays are for this rank's nodes."""
 
+    nodes: Rows
     degrees: Array  # up to a common factor
     edges: int  # distinct, loops included
     loops: int
     roots: Array | None  # each node's component, named by its lowest node; None if there is only one
 
     @cached_property
-    def largest_components(self) -> Array:
-        """The components' names by falling size, equal sizes in node order."""
-        if self.roots is None:
-            return np.zeros(1, np.intp)
-        sizes = np.bincount(self.roots)
-        names = np.flatnonzero(sizes)
-        return np.asarray(names[np.argsort(-sizes[names], kind="stable")])
+    def ranking(self) -> Ranking:
+        """Of a graph that has several components."""
+        assert self.roots is not None
+        return Ranking.of(self.nodes, self.roots)
 
     @property
     def components(self) -> int:
-        return len(self.largest_components)
+        return 1 if self.roots is None else int(self.ranking.counts.sum())
+
+    @cached_property
+    def largest_degree(self) -> float:
+        return float(self.nodes.team.max(float(self.degrees.max(initial=0))))
 
     @cached_property
     def degree_exponents(self) -> tuple[int, int]:
         """The binary exponents of the least positive degree and of the largest."""
         degrees = self.degrees if self.roots is None else self.degrees[self.degrees > 0]
-        return (math.frexp(degrees.min())[1], math.frexp(degrees.max())[1]) if len(degrees) else (0, 0)
+        least = self.nodes.team.min(float(degrees.min(initial=math.inf)))
+        return math.frexp(least)[1], math.frexp(self.largest_degree)[1]
+
+    @property
+    def degree_unit(self) -> tuple[float, float]:
+        """The power of two that brings the unnormalized spectrum into [0, upper], and upper, from 1 to 2."""
+        mantissa, exponent = math.frexp(self.largest_degree or 1.0)
+        return math.ldexp(1.0, exponent), 2 * mantissa
 
     def null_vectors(self, count: int, normalized: bool) -> Array:
         """Orthonormal, non-negative null vectors of the Laplacian, one for each of the largest components."""
         n = len(self.degrees)
         masses = self.degrees if normalized else np.ones(n)
-        if (roots := self.roots) is None:
-            return np.asarray(np.sqrt(masses)[:, None] / math.sqrt(masses.sum(dtype=np.float64)))
+        if self.roots is None:
+            return np.asarray(np.sqrt(masses)[:, None] / math.sqrt(self.nodes.team.sum(masses.sum(dtype=np.float64))))
         masses = np.where(masses > 0, masses, 1)
-        column_of = np.full(n, -1)
-        column_of[self.largest_components[:count]] = np.arange(count)
-        nodes = np.flatnonzero(column_of[roots] >= 0)
-        vectors, totals = np.zeros((n, count)), np.sqrt(np.bincount(roots, masses)[roots[nodes]])
-        vectors[nodes, column_of[roots[nodes]]] = np.sqrt(masses[nodes], dtype=np.float64) / totals
+        vectors = self.indicators(count, masses)
+        vectors *= np.sqrt(masses, dtype=np.float64)[:, None]
+        return vectors
+
+    def indicators(self, count: int, masses: Array) -> Array:
+        """Columns that are constant on each of the largest components, and of unit length under these masses."""
+        nodes = np.flatnonzero(self.ranking.places < count)
+        columns, vectors = self.ranking.places[nodes], np.zeros((len(masses), count))
+        totals = self.nodes.team.sum(np.bincount(columns, masses[nodes], count).astype(np.float64))
+        vectors[nodes, columns] = 1 / np.sqrt(totals)[columns]
         return vectors
 
 
-def as_adjacency(matrix: Any) -> sp.csr_array:
-    """A square, real CSR matrix. One that is CSR already is neither copied nor scanned."""
+def as_adjacency(matrix: Any, team: Team = ALONE) -> sp.csr_array:
+    """A square, real CSR matrix, or a rank's rows of one. One that is CSR already is neither copied nor scanned."""
     if not sp.issparse(matrix):
         matrix = np.asarray(matrix)
-    check_adjacency(matrix)
+    check_adjacency(matrix, team)
     if not sp.issparse(matrix):
         _require_room(matrix, int(np.count_nonzero(matrix)), _PREPARING_BYTES)  # SciPy lists 64-bit coordinates first
     elif matrix.format != "csr":
@@ -81,9 +98,16 @@ def as_adjacency(matrix: Any) -> sp.csr_array:
     return sp.csr_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix)
 
 
-def check_adjacency(matrix: Any) -> None:
-    """Its shape, type and size."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+def check_adjacency(matrix: Any, team: Team = ALONE) -> None:
+    """Its shape, type and size. The limits hold for each rank."""
+    if team.size > 1:
+        shapes = team.gathered(tuple(map(int, matrix.shape)))
+        if {shape[1:] for shape in shapes} != {(sum(shape[0] for shape in shapes if shape),)}:
+            raise ValueError(
+                "each rank must pass its own rows of the adjacency matrix, with all the columns, so that together they "
+                f"are square; their shapes are {', '.join(map(str, shapes))[:300]}"
+            )
+    elif matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"an adjacency matrix must be square, not of shape {matrix.shape}")
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"edge weights must be real numbers, not {matrix.dtype}")
@@ -96,7 +120,7 @@ def _require_room(matrix: Any, entries: int, costs: tuple[int, int]) -> None:
     require_host_memory(costs[0] * nodes + costs[1] * entries, f"a graph of {nodes:,} nodes and {entries:,} entries")
 
 
-def checked_weights(adjacency: sp.csr_array) -> sp.csr_array:
+def checked_weights(adjacency: sp.csr_array, first_row: int = 0) -> sp.csr_array:
     """A float64 copy with repeated entries added up; ValueError for damage or a weight that no edge can have."""
     try:
         sp.csr_array(adjacency).check_format()
@@ -104,7 +128,7 @@ def checked_weights(adjacency: sp.csr_array) -> sp.csr_array:
         raise ValueError(f"the adjacency matrix is damaged: {error}") from error
     for entry in np.flatnonzero(~(adjacency.data >= 0) | np.isinf(adjacency.data))[:1]:
         row = np.searchsorted(adjacency.indptr, entry, side="right") - 1
-        place = f"row {row}, column {adjacency.indices[entry]}"
+        place = f"row {first_row + row}, column {adjacency.indices[entry]}"
         raise ValueError(f"{weight_problem(adjacency.data[entry])} at {place} of the adjacency matrix")
     weights = adjacency.astype(np.float64)
     weights.sum_duplicates()
@@ -117,38 +141,45 @@ def weight_problem(weight: float) -> str:
     return "the weight is infinite" if math.isinf(weight) else f"the weight {weight:g} is negative"
 
 
-def undirected(adjacency: sp.csr_array) -> sp.csr_array:
+def undirected(adjacency: sp.csr_array, team: Team = ALONE) -> sp.csr_array:
     """max(A, Aᵀ) in float64, with sorted rows and no stored zeros."""
-    weights = checked_weights(adjacency)
-    weights = weights.maximum(weights.T)
+    nodes = Rows(adjacency.shape[0], team)
+    weights = checked_weights(adjacency, nodes.first)
+    weights = weights.maximum(nodes.transposed(weights, nodes))
     weights.eliminate_zeros()
     return weights
 
 
-def component_roots(symmetric: sp.csr_array) -> Array | None:
-    # In a symmetric matrix strong components are the weak ones, and SciPy finds them without transposing.
-    count, labels = connected_components(symmetric, connection="strong")
-    return np.unique(labels, return_index=True)[1][labels] if count > 1 else None
+def subgraph(adjacency: sp.csr_array, kept: Array, team: Team = ALONE) -> sp.csr_array:
+    """The graph on the nodes that each rank keeps of its own, in their order."""
+    if team.size == 1:
+        return adjacency[kept][:, kept]
+    nodes, fewer, entries = Rows(adjacency.shape[0], team), Rows(len(kept), team), adjacency[kept].tocoo()
+    numbers = np.full(nodes.own, -1, fewer.index_type)
+    numbers[kept] = fewer.numbers
+    cols = nodes.lookup(entries.col)(numbers)
+    return sp.csr_array((entries.data[cols >= 0], (entries.row[cols >= 0], cols[cols >= 0])), (fewer.own, int(fewer)))
 
 
-def prepare(adjacency: sp.csr_array, normalized: bool) -> tuple[sp.csr_array, GraphFacts, float]:
+def prepare(adjacency: sp.csr_array, normalized: bool, team: Team = ALONE) -> tuple[sp.csr_array, GraphFacts, float]:
     """The undirected weights divided by a power of two; facts; that power.
 
     The largest weight comes into [1, 2), or higher if the least would then be near underflow.
     Loops cancel out of the unnormalized Laplacian, so they are dropped for it.
     """
     _require_room(adjacency, adjacency.nnz, _PREPARING_BYTES)
-    weights = undirected(adjacency)
-    loops = weights.diagonal()
-    loop_count = int(np.count_nonzero(loops))
-    edges = (weights.nnz + loop_count) // 2
+    nodes, weights = Rows(adjacency.shape[0], team), undirected(adjacency, team)
+    loops = weights.diagonal(nodes.first)
+    loop_count = team.sum(int(np.count_nonzero(loops)))
+    edges = (team.sum(weights.nnz) + loop_count) // 2
     if not normalized and loop_count:
-        weights = weights - diagonal_matrix(loops)
+        weights = weights - diagonal_matrix(loops, nodes)
     scale = 1.0
-    if weights.nnz:
-        scale = _weight_unit(float(weights.data.min()), float(weights.data.max()))
+    if heaviest := team.max(float(weights.data.max(initial=0))):
+        scale = _weight_unit(team.min(float(weights.data.min(initial=math.inf))), heaviest)
         weights.data /= scale
-    return weights, GraphFacts(weights.sum(axis=1), int(edges), loop_count, component_roots(weights)), scale
+    nodes.moved, roots = partition(nodes, weights) if nodes.is_shared else (None, component_roots(weights))
+    return weights, GraphFacts(nodes, weights.sum(axis=1), int(edges), loop_count, roots), scale
 
 
 def _weight_unit(lightest: float, heaviest: float) -> float:
@@ -159,18 +190,12 @@ def _weight_unit(lightest: float, heaviest: float) -> float:
     return math.ldexp(1.0, top - min(max(orders + _LIGHTEST_EXPONENT, 0), _HEAVIEST_EXPONENT))
 
 
-def degree_unit(degrees: Array) -> tuple[float, float]:
-    """The power of two that brings the unnormalized spectrum into [0, upper], and upper, from 1 to 2."""
-    mantissa, exponent = math.frexp(float(degrees.max()) or 1.0)
-    return math.ldexp(1.0, exponent), 2 * mantissa
-
-
 def edge_scale(graph: GraphFacts, normalized: bool, format: Format) -> float:
     """The power of two by which a pencil scales the weights; 0 if the format cannot hold the degrees' range."""
     if format.is_fixed:
         return 0.0
     if not normalized:
-        return 1 / degree_unit(graph.degrees)[0]
+        return 1 / graph.degree_unit[0]
     lowest, highest = graph.degree_exponents
     fits = highest - lowest <= _PENCIL_RANGE * np.finfo(format.storage).maxexp
     return math.ldexp(1.0, -(lowest + highest) // 2) if fits else 0.0
@@ -180,7 +205,6 @@ def entry_rows(matrix: sp.csr_array) -> Array:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def diagonal_matrix(entries: Array) -> sp.csr_array:
-    """In a fraction of the time that `diags_array` and its conversion take on a small graph."""
-    places = np.arange(len(entries) + 1, dtype=np.int32)
-    return sp.csr_array((entries, places[:-1], places), shape=(len(entries),) * 2)
+def diagonal_matrix(entries: Array, rows: Rows) -> sp.csr_array:
+    """This rank's rows of it, in a fraction of the time that `diags_array` and its conversion take on a small graph."""
+    return sp.csr_array((entries, rows.numbers, np.arange(rows.own + 1, dtype=np.int32)), (rows.own, int(rows)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,7 +32,7 @@ class Laplacian(SparseOperator):
         unit: float = 1.0,
         upper: float = 2.0,
     ) -> None:
-        super().__init__(arrays, matrix, len(graph.degrees), 0.0, upper, unit)
+        super().__init__(arrays, matrix, graph.nodes, 0.0, upper, unit)
         self.graph = graph
         self.normalized = normalized
         self.nullity = graph.components
@@ -58,10 +58,9 @@ class Laplacian(SparseOperator):
 
     def pencil_null_block(self, count: int) -> Block:
         """Exactly constant on each component, so that no edge has a difference."""
-        if (roots := self.graph.roots) is None:
+        if self.graph.roots is None:
             return self.arrays.full(self.rows, 1, self._null_entry)
-        names = self.graph.largest_components[:count]
-        return self.arrays.upload((roots[:, None] == names) / np.sqrt(np.bincount(roots, self._masses())[names]), 1.0)
+        return self.arrays.upload_share(self.rows, self.graph.indicators(count, self._masses()), 1.0)
 
     def project_finely(self, x: Block, scratch: Block) -> tuple[Array, Array]:
         if not self.has_pencil:
@@ -74,7 +73,7 @@ class Laplacian(SparseOperator):
 
     def _masses(self) -> Array:
         if not self.normalized:
-            return np.ones(self.rows)
+            return np.ones(self.graph.nodes.own)
         degrees = self.graph.degrees.astype(np.float64)
         return np.where(degrees > 0, degrees * graphs.edge_scale(self.graph, True, self.arrays.format), 1)
 
@@ -84,7 +83,7 @@ class Laplacian(SparseOperator):
         if not self.normalized:
             return arrays.full(self.rows, 1, 1.0)
         if self.graph.roots is not None or not isinstance(arrays, DeviceArrays):
-            return arrays.upload(np.sqrt(self._masses())[:, None], 1.0)
+            return arrays.upload_share(self.rows, np.sqrt(self._masses())[:, None], 1.0)
         # On a GPU's host each pass over the nodes takes as long as ten sparse steps.
         assert self._edges is not None
         roots = arrays.full(self.rows, 1, 1.0)
@@ -105,14 +104,15 @@ class Laplacian(SparseOperator):
 
 def host_laplacian(arrays: Arrays, adjacency: sp.csr_array, normalized: bool) -> Laplacian:
     arrays.stats.host.update(["prepare", "laplacian"])
-    weights, graph, scale = graphs.prepare(adjacency, normalized)
-    factor = graphs.edge_scale(graph, normalized, arrays.format)
-    edges = arrays.upload_sparse(weights * factor, 1.0) if factor else None
+    weights, graph, scale = graphs.prepare(adjacency, normalized, arrays.team)
+    nodes, factor = graph.nodes, graphs.edge_scale(graph, normalized, arrays.format)
+    upload = partial(arrays.upload_sparse_share, nodes, nodes)
+    edges = upload(weights * factor, 1.0) if factor else None
     if not normalized:
-        unit, upper = graphs.degree_unit(graph.degrees)
-        matrix = (graphs.diagonal_matrix(graph.degrees) - weights) / unit
-        return Laplacian(arrays, graph, False, arrays.upload_sparse(matrix, upper), edges, unit * scale, upper)
+        unit, upper = graph.degree_unit
+        matrix = (graphs.diagonal_matrix(graph.degrees, nodes) - weights) / unit
+        return Laplacian(arrays, graph, False, upload(matrix, upper), edges, unit * scale, upper)
     roots = np.sqrt(graph.degrees)
-    weights.data /= roots[graphs.entry_rows(weights)] * roots[weights.indices]
-    matrix = graphs.diagonal_matrix((graph.degrees > 0).astype(float)) - weights
-    return Laplacian(arrays, graph, True, arrays.upload_sparse(matrix, 2.0), edges)
+    weights.data /= roots[graphs.entry_rows(weights)] * nodes.lookup(weights.indices)(roots)
+    matrix = graphs.diagonal_matrix((graph.degrees > 0).astype(float), nodes) - weights
+    return Laplacian(arrays, graph, True, upload(matrix, 2.0), edges)

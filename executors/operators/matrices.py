@@ -6,9 +6,7 @@ from collections.abc import Callable
 from copy import copy
 
 from smgp.executors.arrays.base import Arrays, Block, Sparse, Step
-from smgp.executors.arrays.host import HostArrays
 from smgp.executors.operators.base import Operator
-from smgp.hal.formats import Format
 
 _NARROWED_ROWS = 20_000  # smaller blocks fit the cache as they are
 
@@ -33,21 +31,15 @@ class SparseOperator(Operator):
         self.arrays.steps(self.matrix, out, x, step, count, on_step)
 
     def for_few_products(self) -> SparseOperator:
-        """Floats only. The same, without the reordering that only many products repay."""
         plain = copy(self)
         plain._is_arranged = False
         return plain
 
     def narrowed(self) -> Operator | None:
-        if (
-            not isinstance(self.arrays, HostArrays)
-            or self.arrays.format is Format.FLOAT32
-            or self.rows < _NARROWED_ROWS
-        ):
+        if self.rows < _NARROWED_ROWS or (found := self.arrays.narrowed(self.matrix)) is None:
             return None
         narrow = copy(self)
-        narrow.arrays = self.arrays.narrowed()
-        narrow.matrix = narrow.arrays.upload_sparse(self.arrays.download_sparse(self.matrix), self.upper)
+        narrow.arrays, narrow.matrix = found
         return narrow
 
 

@@ -34,7 +34,8 @@ class Pencil:
 
     @property
     def rows(self) -> int:
-        return int(self.masses.shape[0])
+        rows: int = self.masses.shape[0]
+        return rows
 
     def apply_stiffness(self, out: Block, x: Block) -> None:
         self.arrays.laplacian_step(self.stiffness, out, x, Step(1.0, 0.0, 0.0))

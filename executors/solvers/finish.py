@@ -31,7 +31,7 @@ def finish(problem: Operator | Pencil, basis: Basis, method: str, refine: bool) 
     # Unlike a vector's largest entry, its product with a fixed random vector has no ties on symmetric
     # graphs, so all devices agree on it.
     probe, products = arrays.zeros(rows, 1, basis.bound), arrays.zeros(width, 1, 1.0)
-    arrays.random(probe, 1 / math.sqrt(rows), _PROBE_SEED)
+    arrays.portable_random(probe, 1 / math.sqrt(rows), _PROBE_SEED)
     arrays.inner_products(products, basis.vectors, probe)
     signs = np.where(arrays.download(products)[: len(transform), 0] @ transform < 0, -1.0, 1.0)
     signs[: basis.nulls] = 1

@@ -102,7 +102,7 @@ class _Problem:
             return solution
         crossovers, is_large = self._crossovers, self._is_large
         slow_value = crossovers.slow_value if is_large else crossovers.slow_value_if_small
-        if is_large and isinstance(arrays, HostArrays):
+        if is_large and arrays.is_host:
             slow_value *= _HOST_SHARE_IF_LOOSE if self._is_loose else _HOST_SHARE
         if solution := self._unless_slow(slow_value, sketch=is_large):
             return solution
@@ -192,12 +192,13 @@ class _Problem:
         else:
             basis = solver.solve(self.nulls, bound, self.start and self.start.copy_in(arrays, bound))
         if is_trial:
-            widened = np.c_[self.operator.null_vectors(self.nulls), basis.vectors[:, self.nulls :]]
-            basis = replace(basis, vectors=self.operator.arrays.upload(widened, 1.0))
+            widened = np.c_[self.operator.null_vectors(self.nulls), arrays.download(basis.vectors)[:, self.nulls :]]
+            basis = replace(basis, vectors=self.operator.arrays.upload_share(operator.rows, widened, 1.0))
         # The filter's values carry the rounding errors of the assembled matrix.
         rounding = 8 * arrays.precision.epsilon * operator.norm
         is_rough = operator.has_pencil and rounding > self.goal.rtol * basis.values[self.nulls :].min()
-        return finish(self.operator, basis, "lanczos" if krylov else "chebyshev", refine=is_trial or is_rough)
+        checker = self.operator.for_few_products() if is_trial else self.operator
+        return finish(checker, basis, "lanczos" if krylov else "chebyshev", refine=is_trial or is_rough)
 
     def _sketch(self, operator: Operator, slow_below: float | None) -> lanczos.Sketch | None:
         """None if it has nothing to decide. Raises TooSlowError if the wanted values seem to be small."""

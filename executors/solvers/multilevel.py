@@ -41,7 +41,7 @@ class Multilevel:
         self._width = 0
         self._owned: list[Block] = []
         network, masses = pencil.surrogate or pencil.stiffness, pencil.masses
-        coarsest = max(_COARSEST_NODES, _COARSEST_NODES_PER_COLUMN * width)
+        coarsest = min(max(_COARSEST_NODES, _COARSEST_NODES_PER_COLUMN * width), arrays.most_whole_rows)
         while True:
             rows, coarsening = masses.shape[0], arrays.coarsen(network.edges, seed=len(self._levels))
             shifted = Network(network.edges, arrays.zeros(rows, 1, 1.0))
@@ -52,7 +52,7 @@ class Multilevel:
                 break
         # Where coarsening stalls, the nodes that are left are hardly coupled, and smoothing is all that they need.
         # Otherwise the coarsest graph is solved whole, and its eigenvalues are rough estimates of the lowest ones.
-        self.estimates, self._vectors = np.zeros(0), np.zeros((coarsening.nodes, 0))
+        self.estimates, self._vectors = np.zeros(0), np.zeros((0, 0))
         if coarsening.nodes <= coarsest:
             self.estimates, self._vectors = self._dense_eigenpairs(network, masses)
         self._inverse: Block | None = None
@@ -66,9 +66,9 @@ class Multilevel:
         """Fill `out` from the coarsest graph's eigenvectors, and with zeros past their number."""
         arrays, width = self._arrays, out.shape[1]
         self._fit(width)
-        vectors = np.zeros((len(self._vectors), width))
-        vectors[:, : len(self.estimates)] = self._vectors[:, :width]
-        coarse = given = arrays.upload(vectors, 1.0)
+        coarse = given = arrays.zeros(self._levels[-1].coarsening.nodes, width, 1.0)
+        if count := min(len(self.estimates), width):
+            arrays.store(arrays.columns(given, 0, count), self._vectors[:, :count])
         for level in reversed(self._levels):
             first, second, _ = level.blocks
             arrays.sparse_product(level.coarsening.prolongation, first, coarse)
@@ -139,4 +139,4 @@ class Multilevel:
         scale = arrays.download(masses).astype(np.float64) ** -0.5
         with small_problem(arrays):
             values, vectors = np.linalg.eigh(scale * (np.diag(weights.sum(axis=1) + shunts) - weights) * scale.T)
-        return np.maximum(values, 0), scale * vectors
+        return arrays.team.of_first(np.maximum(values, 0)), arrays.team.of_first(scale * vectors)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from smgp.executors.arrays.base import Arrays, Block
 from smgp.executors.operators.base import Operator
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.executors.scaling import column_exponents, real_array
 from smgp.hal.formats import Array
 
@@ -17,17 +18,20 @@ _USUAL_PEAK = 2.0**-16, 1.0  # a unit vector's largest entry, at any size that a
 _MOST_IN_NULL_SPACE = 0.99
 
 
-def checked_guesses(v0: ArrayLike, rows: int) -> Array:
+def checked_guesses(v0: ArrayLike, rows: int, team: Team = ALONE) -> Array:
     """Columns with no entry above 1. Unit vectors are not copied, which would take longer than a GPU's whole solve."""
     guesses = np.asarray(v0)
     if guesses.ndim not in (1, 2) or len(guesses) != rows:
         raise ValueError(f"v0 has shape {guesses.shape}; it needs {rows} rows, and a column for each guess")
-    guesses = guesses.reshape(rows, -1)
+    guesses = guesses if guesses.ndim == 2 else guesses[:, None]
+    team.agree(**{"number of columns in v0": guesses.shape[1]})
     is_float = guesses.dtype in (np.float32, np.float64)
-    if is_float and _USUAL_PEAK[0] <= max(guesses.max(initial=0), -guesses.min(initial=0)) <= _USUAL_PEAK[1]:
+    peak = float(np.maximum(guesses.max(initial=0), -guesses.min(initial=0))) if is_float else math.nan
+    if _USUAL_PEAK[0] <= team.max(math.inf if math.isnan(peak) else peak) <= _USUAL_PEAK[1]:
         return guesses
     guesses = real_array(guesses, "v0")
-    return np.asarray(np.ldexp(guesses, -column_exponents(guesses)))
+    peaks = team.max(np.abs(guesses).max(axis=0, initial=0))
+    return np.asarray(np.ldexp(guesses, -column_exponents(peaks[None])))
 
 
 class Start(NamedTuple):
@@ -37,10 +41,10 @@ class Start(NamedTuple):
 
     @classmethod
     def of(cls, operator: Operator, guesses: Array, nulls: int, k: int) -> Start | None:
-        arrays, (rows, count) = operator.arrays, guesses.shape
+        arrays, rows, count = operator.arrays, operator.rows, guesses.shape[1]
         if not count or nulls == k:
             return None
-        given = arrays.upload(guesses, 1.0)
+        given = arrays.upload_share(rows, guesses, 1.0)
         lengths = arrays.column_norms(given, math.sqrt(rows))
         is_useful = lengths > max(1e-15, arrays.resolution(given) * math.sqrt(rows))
         arrays.scale_columns_by(given, given, is_useful / np.where(is_useful, lengths, 1))

@@ -84,9 +84,8 @@ class Subspace:
         self._operator = operator
         self._rows, self._locked_count = operator.rows, nulls
         self._bound = 2 * bound  # L may double a vector
-        self._locked_bound = 2 * (
-            bound if bound >= 1 else max(bound, float(operator.null_vectors(nulls).max(initial=0)))
-        )
+        peak = 0.0 if bound >= 1 else arrays.team.max(float(operator.null_vectors(nulls).max(initial=0)))
+        self._locked_bound = 2 * max(bound, peak)
         self._seeds = itertools.count()
         self.width = 0
         self._x, self._spare = self._new_block(0), self._new_block(0)

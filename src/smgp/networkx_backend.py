@@ -16,7 +16,8 @@ from scipy.sparse.csgraph import connected_components
 from smgp.executors import Eigenpairs, Executor
 from smgp.executors.base import in_format
 from smgp.executors.dispatch.choice import executor_for
-from smgp.executors.operators.graphs import component_roots, entry_rows, weight_problem
+from smgp.executors.operators.components import component_roots
+from smgp.executors.operators.graphs import entry_rows, weight_problem
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import MAX_BATCH_NODES
 

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from support import DEVICES, GPU_STYLE, adjacency_of, assert_eigenpairs
 
 from smgp.executors.operators import graphs
+from smgp.executors.operators.components import component_roots
 from smgp.golden_models.device import elements
 from smgp.hal import Format
 
@@ -43,7 +44,7 @@ def test_the_device_agrees_with_the_host(gpu, adjacency, dtype):
     for view, array in zip(prepared[:3], (expected.indptr, expected.indices, expected.data), strict=True):
         np.testing.assert_array_equal(elements(device.read(view.handle, 0, view.span), view)[0], array)
     np.testing.assert_array_equal(prepared.degrees, expected.sum(axis=1))
-    np.testing.assert_array_equal(prepared.roots, graphs.component_roots(expected))
+    np.testing.assert_array_equal(prepared.roots, component_roots(expected))
     assert prepared.loops == np.count_nonzero(expected.diagonal())
 
 

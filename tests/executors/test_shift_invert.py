@@ -102,7 +102,7 @@ def test_hubs_and_expanders_are_not_cheap_to_factorise():
 def test_the_number_of_cores_changes_no_bit(monkeypatch):
     results = []
     for workers in (1, 3):
-        monkeypatch.setattr(host_threads, "worker_count", lambda _, workers=workers: workers)
+        monkeypatch.setattr(host_threads, "worker_count", lambda *_, workers=workers: workers)
         results.append(SoftwareExecutor().eigenpairs(path(9000), 4))
     assert results[0].method == "shift-invert"
     np.testing.assert_array_equal(results[0].vectors, results[1].vectors)

@@ -74,15 +74,20 @@ def spectral(
     bipartite: Annotated[
         bool | None, typer.Option(help="Whether sources and targets are two kinds of node. [default: as stated]")
     ] = None,
+    mpi: Annotated[bool, typer.Option("--mpi", help="Share the graph among the ranks that mpiexec started.")] = False,
     json: Json = False,
 ) -> None:
     """Find the smallest eigenpairs of a graph's Laplacian."""
+    from smgp.cli.ranks import joining_ranks
     from smgp.cli.spectral import Request, run
     from smgp.files.graphs.reading import Options
 
-    reading = Options(input_format, encoding, columns, repeats, bipartite, header, text_ids, points=points)
-    solve = k, device, format, tol, rtol, not unnormalized
-    run(Request(file, *solve, largest_component, clusters, out, plot, reading, neighbors)).show(json)
+    with joining_ranks(mpi) as team:
+        reading = Options(
+            input_format, encoding, columns, repeats, bipartite, header, text_ids, points=points, team=team
+        )
+        solve = k, device, format, tol, rtol, not unnormalized
+        run(Request(file, *solve, largest_component, clusters, out, plot, reading, neighbors)).show(json)
 
 
 @app.command()

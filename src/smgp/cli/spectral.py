@@ -15,6 +15,7 @@ from smgp.cli.output import Activity, Report, check_destination, table
 from smgp.cli.spectral_clusters import Clustering
 from smgp.cli.spectral_input import Input, graph_in_file, graph_of_points
 from smgp.executors import Eigenpairs, Executor
+from smgp.executors.clustering.components import cluster_sizes
 from smgp.executors.clustering.graph import GraphSolver
 from smgp.executors.solvers.results import Progress
 from smgp.executors.solvers.tolerances import Tolerances
@@ -44,18 +45,22 @@ def progress_line(progress: Progress) -> str:
 
 
 def run(request: Request) -> Report:
-    check_destination("--out", request.out, SPECTRUM_SUFFIXES, request.file)
-    check_destination("--plot", request.plot, (".png", ".svg", ".pdf"), request.file)
+    team = request.input.team
+    if not team.rank:  # which writes the files
+        check_destination("--out", request.out, SPECTRUM_SUFFIXES, request.file)
+        check_destination("--plot", request.plot, (".png", ".svg", ".pdf"), request.file)
     if request.k < 1:
         raise ValueError(f"-k must be at least 1, not {request.k}")
     if request.neighbors is not None and (request.neighbors < 1 or not request.input.points):
         raise ValueError("--neighbors must be at least 1, and applies only with --points")
     tolerances = Tolerances.checked(request.tol, request.rtol)
 
-    with open_executor(request.device, request.format) as executor, Activity(f"Reading {request.file}") as activity:
+    executor = open_executor(request.device, request.format, team)
+    with executor, Activity(f"Reading {request.file}") as activity:
         ids, adjacency, reading_facts, reading_lines = _load(request, executor, activity)
-        if request.clusters is not None and not 1 <= request.clusters <= len(ids):
-            raise ValueError(f"--clusters must be from 1 to the graph's {len(ids)} nodes, not {request.clusters}")
+        nodes = adjacency.shape[1]
+        if request.clusters is not None and not 1 <= request.clusters <= nodes:
+            raise ValueError(f"--clusters must be from 1 to the graph's {nodes} nodes, not {request.clusters}")
 
         def show(progress: Progress) -> None:
             activity.message = f"Solving on {executor.device}: {progress_line(progress)}"
@@ -65,13 +70,13 @@ def run(request: Request) -> Report:
                 matrix, k, normalized=request.normalized, tol=request.tol, rtol=request.rtol, progress=show
             )
 
-        activity.message = f"Preparing {len(ids):,} nodes for {executor.device}"
+        activity.message = f"Preparing {nodes:,} nodes for {executor.device}"
         solver = GraphSolver(executor, tolerances, request.normalized, show)
         clustering = Clustering(solver, adjacency, request.clusters) if request.clusters else None
         start = time.perf_counter()
         pairs = solve(adjacency, max(request.k, clustering.shared_vectors if clustering else 0))
         seconds = time.perf_counter() - start
-        cycles = executor.hal.read_perf_counters().cycles if executor.hal else 0
+        cycles = team.max(executor.hal.read_perf_counters().cycles if executor.hal else 0)
 
         activity.message = "Clustering"
         labels = clustering.labels(pairs) if clustering else None
@@ -79,18 +84,19 @@ def run(request: Request) -> Report:
         k = request.k
         pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k], residuals=pairs.residuals[:k])
         if request.out:
-            write_spectrum(request.out, ids, pairs, labels)
+            write_spectrum(request.out, ids, pairs, labels, team)
         if request.plot:
             activity.message = "Embedding"
-            from smgp.cli.embedding import embed_largest_component  # Matplotlib is slow to import
+            from smgp.cli.embedding import embed_largest_component, on_first_rank  # Matplotlib is slow to import
             from smgp.files.spectrum_plot import write_plot
 
-            embedding = embed_largest_component(adjacency, pairs, request.normalized, solve)
+            embedding = embed_largest_component(adjacency, pairs, request.normalized, solve, team)
             activity.message = "Drawing"
-            write_plot(request.plot, request.file.name, pairs.values, len(ids), embedding, labels)
+            if (drawn := on_first_rank(embedding, labels, team)) is not None:
+                write_plot(request.plot, request.file.name, pairs.values, nodes, *drawn)
 
     facts: dict[str, Any] = {
-        "nodes": len(ids),
+        "nodes": nodes,
         "edges": pairs.edges,
         "components": pairs.components,
         "eigenvalues": pairs.values.tolist(),
@@ -104,7 +110,7 @@ def run(request: Request) -> Report:
         **({"cycles": cycles} if cycles else {}),
     }
     if labels is not None:
-        facts["cluster_sizes"] = np.bincount(labels).tolist()
+        facts["cluster_sizes"] = cluster_sizes(labels, team).tolist()
     return Report(facts, _summary(request, facts, reading_lines))
 
 
@@ -113,10 +119,12 @@ def _load(request: Request, executor: Executor, activity: Activity) -> Input:
     vectors = 0 if request.largest_component else 2 * max(request.k, request.clusters or 0)
     options = replace(request.input, vectors=vectors)
     if options.points:
+        if options.team.size > 1:
+            raise ValueError("--points does not work with --mpi; save the neighbours' graph, and pass that")
         graph = graph_of_points(request.file, options, request.neighbors, executor, activity)
     else:
         graph = graph_in_file(request.file, options)
-    return graph.largest_component() if request.largest_component else graph
+    return graph.largest_component(options.team) if request.largest_component else graph
 
 
 def _summary(request: Request, facts: dict[str, Any], reading_lines: list[str]) -> list[str]:

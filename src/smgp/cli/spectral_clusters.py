@@ -16,9 +16,9 @@ class Clustering:
 
     def __init__(self, solver: GraphSolver, adjacency: sp.csr_array, clusters: int) -> None:
         self._solver, self._adjacency, self._assignment = solver, adjacency, Assignment(clusters)
-        weights, facts, _ = graphs.prepare(adjacency, solver.normalized)
+        _, facts, _ = graphs.prepare(adjacency, solver.normalized, solver.executor.team)
         self._degrees = facts.degrees
-        is_shared = clusters > 1 and facts.components == 1 and not weights.diagonal().any()
+        is_shared = clusters > 1 and facts.components == 1 and not (solver.normalized and facts.loops)
         self.shared_vectors = clusters if is_shared else 0
 
     def labels(self, pairs: Eigenpairs) -> Array:

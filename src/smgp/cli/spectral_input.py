@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,9 @@ from smgp.core.graph import SpectralMemoryGraph
 from smgp.core.hyperdim import HyperdimensionalMemory
 from smgp.executors import Executor
 from smgp.executors.operators import graphs
+from smgp.executors.ranks.team import Team
 from smgp.files.graphs.edges import require_room
-from smgp.files.graphs.load import read_graph
+from smgp.files.graphs.load import read_graph, read_share
 from smgp.files.graphs.reading import Options
 from smgp.files.points.load import read_points
 
@@ -24,23 +25,28 @@ _NEIGHBORS = 10
 
 
 class Input(NamedTuple):
-    ids: list[Hashable]
+    ids: Sequence[Hashable]
     adjacency: sp.csr_array
     facts: dict[str, Any]  # how the file was read, for `--json`
     lines: list[str]  # the same, for the summary
 
-    def largest_component(self) -> Input:
-        if (roots := graphs.component_roots(graphs.undirected(self.adjacency))) is None:
+    def largest_component(self, team: Team) -> Input:
+        if (facts := graphs.prepare(self.adjacency, True, team)[1]).roots is None:
             return self
-        rows = np.flatnonzero(roots == np.bincount(roots).argmax())
-        return self._replace(ids=[self.ids[row] for row in rows.tolist()], adjacency=self.adjacency[rows][:, rows])
+        rows = np.flatnonzero(facts.ranking.places == 0)
+        ids = [self.ids[row] for row in rows.tolist()]
+        return self._replace(ids=ids, adjacency=graphs.subgraph(self.adjacency, rows, team))
 
 
 def graph_in_file(path: Path, options: Options) -> Input:
-    tables, reading = read_graph(path, options, HyperdimensionalMemory())
+    if options.team.size > 1:
+        ids, adjacency, reading = read_share(path, options)
+    else:
+        tables, reading = read_graph(path, options, HyperdimensionalMemory())
+        graph = SpectralMemoryGraph.from_tables(tables)
+        ids, adjacency = graph.nodes(), graph.shared_adjacency()
     reading.emit_warnings(path)
-    graph = SpectralMemoryGraph.from_tables(tables)
-    return Input(graph.nodes(), graph.shared_adjacency(), reading_facts(reading), reading_lines(reading))
+    return Input(ids, adjacency, reading_facts(reading), reading_lines(reading))
 
 
 def graph_of_points(

@@ -15,7 +15,7 @@ from smgp.executors import ConvergenceError, Eigenpairs, Executor
 from smgp.executors.base import executor_or_software
 from smgp.executors.clustering.graph import GraphSolver
 from smgp.executors.clustering.labels import Assignment
-from smgp.executors.operators.graphs import undirected
+from smgp.executors.operators.graphs import as_adjacency, undirected
 from smgp.executors.scaling import real_array
 from smgp.executors.solvers.tolerances import Tolerances
 from smgp.hal.formats import Array
@@ -33,6 +33,21 @@ class _Basis(NamedTuple):
     vectors: Array
 
 
+class _RowsOfGraph:
+    """Stands in for a graph whose adjacency matrix is shared among ranks."""
+
+    def __init__(self, block: Any, executor: Executor) -> None:
+        self.executor = executor
+        with executor.team.together():
+            if not (sp.issparse(block) or isinstance(block, np.ndarray)):
+                raise TypeError("with a communicator, each rank passes its own rows of the adjacency matrix")
+            self._block = as_adjacency(block, executor.team).copy()
+        self.num_nodes = self._block.shape[1]
+
+    def shared_adjacency(self) -> sp.csr_array:
+        return self._block
+
+
 class SpectralMethods:
     """Eigenpairs, filters, embeddings and clusters of a graph's Laplacian L.
 
@@ -43,7 +58,8 @@ class SpectralMethods:
     Parameters
     ----------
     graph : SpectralMemoryGraph or sparse matrix
-        A graph, whose later changes are followed, or its adjacency matrix.
+        A graph, whose later changes are followed, or its adjacency matrix. With an executor that has a communicator,
+        it is this rank's rows of that matrix, and results have the same rows.
     num_eigenvalues : int
         How many eigenpairs `compute_eigen` and the Fourier transforms use; capped at the number of nodes.
     executor : Executor, optional
@@ -62,7 +78,9 @@ class SpectralMethods:
     """
 
     def __init__(self, graph: Any, num_eigenvalues: int = 50, executor: Executor | None = None) -> None:
-        if sp.issparse(graph) or isinstance(graph, np.ndarray):
+        if isinstance(executor, Executor) and executor.team.size > 1:
+            graph = _RowsOfGraph(graph, executor)
+        elif sp.issparse(graph) or isinstance(graph, np.ndarray):
             graph = SpectralMemoryGraph.from_scipy(graph, executor)
         self.graph: SpectralMemoryGraph = graph
         self.num_eigenvalues = num_eigenvalues
@@ -73,6 +91,7 @@ class SpectralMethods:
 
     def compute_laplacian(self, normalized: bool = True) -> sp.csr_matrix:
         """Return `I - D^-1/2 A D^-1/2`, or `D - A` if not `normalized`. Later calls use the same Laplacian."""
+        self.executor.require_one_rank()
         laplacian = self.executor.laplacian(self.graph.shared_adjacency(), normalized)
         self._normalized = normalized
         return sp.csr_matrix(laplacian)
@@ -143,11 +162,13 @@ class SpectralMethods:
         With `degree_scaled`, each row of the normalized Laplacian's vectors is divided by the square root of its node's
         degree, as in scikit-learn. Hubs and leaves of one community then lie together, rather than along a spoke.
         """
-        self._check_count("dim", dim, self.graph.num_nodes - 1)
-        vectors = self._solve(dim + 1, None, rtol).vectors[:, 1:]
-        if degree_scaled and self._normalized:
-            degrees = undirected(self.graph.shared_adjacency()).sum(axis=1)
-            vectors /= np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
+        with (team := self.executor.team).together():
+            self._check_count("dim", dim, self.graph.num_nodes - 1)
+            team.agree(degree_scaled=bool(degree_scaled))
+            vectors = self._solve(dim + 1, None, rtol).vectors[:, 1:]
+            if degree_scaled and self._normalized:
+                degrees = undirected(self.graph.shared_adjacency(), team).sum(axis=1)
+                vectors /= np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
         return vectors
 
     def spectral_clustering(self, n_clusters: int, *, rtol: float | None = None) -> Array:
@@ -156,9 +177,10 @@ class SpectralMethods:
         Loops do not count. Isolated nodes and tiny components join the largest cluster. If more other components remain
         than there are clusters, the smallest share one, with an `AccuracyWarning`.
         """
-        self._check_count("n_clusters", n_clusters, self.graph.num_nodes)
-        solver = GraphSolver(self.executor, Tolerances.checked(None, rtol), self._normalized)
-        return solver.clusters(self.graph.shared_adjacency(), Assignment(int(n_clusters)))
+        with self.executor.team.together():
+            self._check_count("n_clusters", n_clusters, self.graph.num_nodes)
+            solver = GraphSolver(self.executor, Tolerances.checked(None, rtol), self._normalized)
+            return solver.clusters(self.graph.shared_adjacency(), Assignment(int(n_clusters)))
 
     @staticmethod
     def _check_count(name: str, count: int, most: int) -> None:
@@ -178,12 +200,14 @@ class SpectralMethods:
 
     def _eigenvectors(self) -> Array:
         """Those that `compute_eigen` returns for the graph as it is now."""
+        self.executor.require_one_rank()
         basis = self._basis
         if basis and basis.adjacency is self.graph.shared_adjacency() and basis.settings == self._settings():
             return basis.vectors
         return self._keep(self._solve(self.num_eigenvalues, *self._tolerances).vectors)
 
     def _signal(self, signal: ArrayLike) -> Array:
+        self.executor.require_one_rank()
         return _columns(signal, "signal", self.graph.num_nodes, "node")
 
 

@@ -83,8 +83,8 @@ def text_blocks(stream: IO[bytes], encoding: str | None, max_line: int) -> Itera
             text.detach()
 
 
-def numbered_lines(blocks: Iterable[str], max_line: int) -> Iterator[Lines]:
-    count = 0
+def numbered_lines(blocks: Iterable[str], max_line: int, count: int = 0) -> Iterator[Lines]:
+    """This many lines come before the blocks."""
     for block in blocks:
         text = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
         lines = Lines(text, count + 1 + np.arange(len(text)))
@@ -156,7 +156,7 @@ def parse_positions(lines: Places, text: Strings, count: int, what: str) -> Arra
     lines.refuse(pc.or_(pc.invert(pc.ascii_is_decimal(text)), pc.greater(pc.binary_length(text), 18)), problem)
     numbers = np.asarray(text.cast(pa.int64()))
     lines.refuse((numbers < 1) | (numbers > count), problem)
-    return np.asarray(numbers - 1, np.int32)
+    return np.asarray(numbers - 1, np.int32 if count < 2**31 else np.int64)
 
 
 def parse_numbers(lines: Places, text: Strings, what: str) -> Array:

@@ -32,6 +32,7 @@ class Embedding(NamedTuple):
     coordinates: Array  # two columns
     values: Array  # the component's smallest eigenvalues
     is_scaled: bool  # by the roots of the degrees
+    size: int = 0  # the component's nodes, if `nodes` is a sample of them
 
 
 def write_plot(path: Path, title: str, values: Array, nodes: int, embedding: Embedding, clusters: Array | None) -> None:
@@ -39,7 +40,7 @@ def write_plot(path: Path, title: str, values: Array, nodes: int, embedding: Emb
     figure = Figure(figsize=(11.5, 4.8), layout="constrained")
     figure.suptitle(title, parse_math=False)
     spectrum, scatter = figure.subplots(1, 2, width_ratios=(4, 5))
-    shown = len(embedding.nodes)
+    shown = embedding.size or len(embedding.nodes)
     spectrum.plot(values, "o-", markersize=4, label="whole graph")
     if shown < nodes:
         spectrum.plot(embedding.values, "s-", markersize=4, label="largest component")

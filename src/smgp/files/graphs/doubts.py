@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from smgp.executors.ranks.rows import Rows
+from smgp.executors.ranks.team import Team
 from smgp.files.graphs.columns import POINTS, WEIGHT, are_points, named_ends, plain
 from smgp.files.graphs.edges import Edges
 from smgp.files.graphs.reading import Options, Reading
@@ -30,26 +34,52 @@ def warn_of_other_readings(edges: Edges, options: Options, reading: Reading) -> 
     """Call this once `reading.columns` is filled, and before the sides of a bipartite graph are set apart."""
     source, target, weight = (reading.columns[role] for role in ("source", "target", "weight"))
     ends = plain([str(source), str(target)])
-    if not len(edges.weights):
+    nodes = Rows(len(edges.ids), options.team)
+    if not nodes.team.sum(len(edges.weights)):
         return
-    if not options.text_ids and _looks_like_points(edges, ends):
+    head = _head(edges, nodes)
+    if not options.text_ids and _looks_like_points(head, ends):
         reading.warnings.append(
             f"{POINTS}: each number became a node; if they are ids, pass --text-ids (text_ids=True in Python)"
         )
         return
+    may_be_two = options.bipartite is None
     doubts = [
-        _totals(edges),
-        None if options.text_ids else _lookalike_ids(edges),
-        _two_kinds_of_node(edges, str(source), str(target)) if options.bipartite is None else None,
-        None if options.wanted or weight is None else _no_weights(edges, f"{source},{target}", weight),
+        _totals(edges, nodes.team),
+        None if options.text_ids or nodes.is_shared else _lookalike_ids(edges),
+        _two_kinds_of_node(edges, nodes, str(source), str(target)) if head.has_integers and may_be_two else None,
+        None
+        if options.wanted or weight is None
+        else _no_weights(edges, head, f"{source},{target}", weight, nodes.team),
     ]
     reading.warnings += filter(None, doubts)
 
 
-def _looks_like_points(edges: Edges, names: list[str]) -> bool:
-    pairs = zip(edges.sources[:_SAMPLE], edges.targets[:_SAMPLE], strict=True)
-    sample = [[str(edges.ids[position]) for position in pair] for pair in pairs]
-    return are_points(sample) or (isinstance(edges.ids[0], int) and bool(_COORDINATES.fullmatch(" ".join(names))))
+class _Head(NamedTuple):
+    """The first edges of the whole table, with the ids of their ends."""
+
+    sources: list[Hashable]
+    targets: list[Hashable]
+    weights: Array
+    has_integers: bool
+
+
+def _head(edges: Edges, nodes: Rows) -> _Head:
+    team = nodes.team
+    own = slice(max(_SAMPLE - team.earlier(len(edges.weights)), 0))
+
+    def ids_at(positions: Array) -> list[Hashable]:
+        if nodes.is_shared:
+            return list(team.joined(nodes.lookup(positions)(np.array(edges.ids, np.int64))).tolist())
+        return [edges.ids[position] for position in positions]
+
+    ends = ids_at(edges.sources[own]), ids_at(edges.targets[own])
+    return _Head(*ends, team.joined(edges.weights[own]), nodes.is_shared or isinstance(edges.ids[0], int))
+
+
+def _looks_like_points(head: _Head, names: list[str]) -> bool:
+    sample = [list(map(str, pair)) for pair in zip(head.sources, head.targets, strict=True)]
+    return are_points(sample) or (head.has_integers and bool(_COORDINATES.fullmatch(" ".join(names))))
 
 
 def _lookalike_ids(edges: Edges) -> str | None:
@@ -75,28 +105,30 @@ def _lookalike_ids(edges: Edges) -> str | None:
     )
 
 
-def _totals(edges: Edges) -> str | None:
+def _totals(edges: Edges, team: Team) -> str | None:
     """A spreadsheet's last row may add up the others."""
-    weights, last = edges.weights, (edges.sources[-1], edges.targets[-1])
-    if len(weights) < 4 or not 0 < weights.max() == weights[-1] or not np.isclose((weights / weights[-1]).sum(), 2):
+    weights, count = edges.weights, team.sum(len(edges.weights))
+    *last, total = (team.joined(column[-1:])[-1] for column in (edges.sources, edges.targets, weights))
+    if count < 4 or not 0 < team.max(weights.max(initial=0)) == total:
         return None
-    if np.isin(last, edges.sources[:-1]).any() or np.isin(last, edges.targets[:-1]).any():
+    uses = sum(np.count_nonzero(np.isin(end, last)) for end in (edges.sources, edges.targets))
+    if not np.isclose(team.sum((weights / total).sum()), 2) or team.sum(uses) > 2:
         return None
     return "the last row was read as an edge, but its weight is the sum of the others; if it holds totals, delete it"
 
 
-def _two_kinds_of_node(edges: Edges, source: str, target: str) -> str | None:
+def _two_kinds_of_node(edges: Edges, nodes: Rows, source: str, target: str) -> str | None:
     """Users and items are often each numbered from 1."""
-    if not isinstance(edges.ids[0], int) or named_ends([source, target]):
+    if named_ends([source, target]):
         return None
-    left, right = np.zeros((2, len(edges.ids)), bool)
-    left[edges.sources] = right[edges.targets] = True
-    shared = np.count_nonzero(left & right)
+    team, left, right = nodes.team, nodes.are_among(edges.sources), nodes.are_among(edges.targets)
+    shared = team.sum(np.count_nonzero(left & right))
     if source.isdecimal():
         # Each column counts up from the same start with few gaps, and they stop far apart.
-        small, large = sorted(int(end.max()) + 1 for end in (edges.sources, edges.targets))
-        is_dense = min(map(np.count_nonzero, (left, right))) >= 0.9 * small
-        is_likely = bool(small >= 5 and large >= 1.3 * small and is_dense and left[0] and right[0])
+        small, large = sorted(team.max(int(end.max(initial=0))) + 1 for end in (edges.sources, edges.targets))
+        is_dense = min(team.sum([left.sum(), right.sum()])) >= 0.9 * small
+        has_same_start = team.joined((left & right)[:1])[0]
+        is_likely = bool(small >= 5 and large >= 1.3 * small and is_dense and has_same_start)
     else:
         names = plain([source, target])
         stems = {re.sub(r"\d+|(?<=..)([abijuvxy]|one|two|to|from)$", "", name) for name in names}
@@ -110,16 +142,16 @@ def _two_kinds_of_node(edges: Edges, source: str, target: str) -> str | None:
     )
 
 
-def _no_weights(edges: Edges, ends: str, name: str) -> str | None:
+def _no_weights(edges: Edges, head: _Head, ends: str, name: str, team: Team) -> str | None:
     if WEIGHT.fullmatch(plain([name])[0]):
         return None
     is_named = not name.isdecimal()
-    if _are_times(edges.weights, is_named):
+    if _are_times(edges.weights, head.weights, is_named, team):
         return (
             f"column {name} was read as the weight, but looks like a time; leave it out with --columns {ends}, or keep "
             f"it with --columns {ends},{name} (columns= in Python)"
         )
-    if not is_named and isinstance(edges.ids[0], int) and _are_nodes(edges):
+    if not is_named and head.has_integers and _are_nodes(head):
         return (
             f"column {name} was read as the weight, but it looks like a node, and the first column like a time or a "
             f"row number; if so, pass --columns 2,3, and otherwise --columns {ends},{name} (columns= in Python)"
@@ -127,23 +159,23 @@ def _no_weights(edges: Edges, ends: str, name: str) -> str | None:
     return None
 
 
-def _are_times(values: Array, is_named: bool) -> bool:
-    lowest, highest = values.min(), values.max()
+def _are_times(values: Array, sample: Array, is_named: bool, team: Team) -> bool:
+    lowest, highest = team.min(values.min(initial=np.inf)), team.max(values.max(initial=0))
     if any(start <= lowest and highest <= stop for start, stop in _UNIX_TIMES):
         return True
-    sample = values[:_SAMPLE]
     if is_named or (sample != np.rint(sample)).any():
         return False
     if any(start <= lowest and highest <= stop for start, stop in _CALENDAR):
         return True
     # A log is in the order of time. Few rows may rise by chance, but nobody lists an edge of weight 0 first.
-    is_long = len(values) >= 10 or (len(values) >= 3 and lowest == 0)
-    return bool(is_long and highest - lowest >= 2 and (values[1:] >= values[:-1]).all())
+    is_long = len(sample) >= 10 or (len(sample) >= 3 and lowest == 0)
+    seams = team.joined(np.r_[values[:1], values[-1:]])  # where the ranks' shares meet
+    is_rising = team.min((values[1:] >= values[:-1]).all()) and (seams[1:] >= seams[:-1]).all()
+    return bool(is_long and highest - lowest >= 2 and is_rising)
 
 
-def _are_nodes(edges: Edges) -> bool:
+def _are_nodes(head: _Head) -> bool:
     """Whether the targets have more values in common with the weights than with the sources."""
-    sources, targets = ({edges.ids[position] for position in end[:_SAMPLE]} for end in (edges.sources, edges.targets))
-    weights = set(edges.weights[:_SAMPLE].tolist())
+    sources, targets, weights = set(head.sources), set(head.targets), set(head.weights.tolist())
     with_sources, with_weights = (len(targets & other) / len(targets | other) for other in (sources, weights))
     return len(weights) >= 6 and with_weights > max(0.5, 2 * with_sources)

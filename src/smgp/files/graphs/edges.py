@@ -12,6 +12,8 @@ import scipy.sparse as sp
 from smgp.core.attributes import Attributes
 from smgp.core.tables import EdgeTable, NodeTable
 from smgp.executors.operators.graphs import MAX_ENTRIES, MAX_NODES, weight_problem
+from smgp.executors.ranks.rows import Route, Rows
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.files.graphs.reading import Options, Reading
 from smgp.hal.formats import Array
 from smgp.hal.memory_limits import require_memory
@@ -27,7 +29,10 @@ class Direction(Enum):
 
 
 class Edges(NamedTuple):
-    """Sources and targets are positions in `ids`."""
+    """Sources and targets are positions in `ids`.
+
+    Across ranks, each has some of the edges and a range of the ids, and the positions count through all ranges.
+    """
 
     ids: Sequence[Hashable]
     sources: Array
@@ -51,8 +56,10 @@ def require_room(nodes: int, edges: int, options: Options) -> None:
     ]
     what = f"a graph of {' and '.join(sizes)}"
     what += " with its eigenvectors" if nodes and options.vectors else ""
-    require_memory(nodes * (_NODE_BYTES + 8 * min(options.vectors, 2 * nodes)) + edges * _EDGE_BYTES, what)
-    if nodes > MAX_NODES or edges > MAX_ENTRIES:
+    team, need = options.team, nodes * (_NODE_BYTES + 8 * min(options.vectors, 2 * nodes)) + edges * _EDGE_BYTES
+    what += f" on {team.size} ranks, each" if team.size > 1 else ""
+    require_memory(need / team.size, what, team.size_on_host)
+    if nodes > MAX_NODES * team.size or edges > MAX_ENTRIES * team.size:
         raise ValueError(f"{what} is past the limits of {MAX_NODES:,} nodes and {MAX_ENTRIES:,} edges")
 
 
@@ -76,40 +83,74 @@ def weights_of(values: Any, place: Callable[[int], str]) -> Array:
     return weights
 
 
-def two_sided(left: Sequence[Hashable], right: Sequence[Hashable], edges: Edges, reading: Reading) -> Edges:
+def two_sided(
+    left: Sequence[Hashable], right: Sequence[Hashable], edges: Edges, reading: Reading, team: Team = ALONE
+) -> Edges:
     """A bipartite graph, from edges whose sources are positions in `left` and whose targets are in `right`."""
     reading.bipartite = True
+    lefts, rights = Rows(len(left), team), Rows(len(right), team)
+    nodes = Rows.even(lefts + rights, team)
+    if nodes.is_shared:  # all left nodes come first, so the ranges are dealt anew
+        left = Route(nodes, lefts.numbers).send(np.array(left, np.int64)).tolist()
+        right = Route(nodes, rights.numbers + nodes.index_type(lefts)).send(np.array(right, np.int64)).tolist()
     ids = [*(f"left:{node}" for node in left), *(f"right:{node}" for node in right)]
-    return edges._replace(ids=ids, targets=edges.targets + len(left))
+    return edges._replace(ids=ids, targets=edges.targets + nodes.index_type(lefts))
 
 
-def with_sides_apart(edges: Edges, reading: Reading) -> Edges:
+def with_sides_apart(edges: Edges, reading: Reading, team: Team = ALONE) -> Edges:
     """Make the sources and the targets separate nodes, even where they share an id."""
-    (left, sources), (right, targets) = (np.unique(end, return_inverse=True) for end in (edges.sources, edges.targets))
-    sides = ([edges.ids[position] for position in side.tolist()] for side in (left, right))
-    return two_sided(next(sides), next(sides), edges._replace(sources=sources, targets=targets), reading)
+    nodes = Rows(len(edges.ids), team)
+
+    def side(end: Array) -> tuple[list[Hashable], Array]:
+        is_used = nodes.are_among(end)
+        positions = np.cumsum(is_used, dtype=nodes.index_type) + (team.earlier(int(is_used.sum())) - 1)
+        return [edges.ids[row] for row in np.flatnonzero(is_used).tolist()], nodes.lookup(end)(positions)
+
+    (left, sources), (right, targets) = side(edges.sources), side(edges.targets)
+    return two_sided(left, right, edges._replace(sources=sources, targets=targets), reading, team)
 
 
 def as_tables(edges: Edges, options: Options, reading: Reading) -> tuple[NodeTable, EdgeTable]:
-    reading.zero_weights = len(edges.weights) - int(np.count_nonzero(edges.weights))
-    reading.repeats = options.repeats or reading.repeats
-    repeated, reading.reversed = _count_repeats(edges)
-    reading.repeated += repeated
-    if options.repeats == "sum" and repeated + reading.reversed:
-        edges = _summed(edges)
-    elif options.repeats is None and repeated:
-        total = len(edges.weights)
-        reading.warnings.append(
-            f"{repeated:,} of the {total:,} edges repeat an earlier one, which leaves "
-            f"{total - repeated - reading.reversed:,} pairs of nodes, and of each pair's edges only the "
-            "heaviest counts; --repeats sum adds them up, and --repeats max keeps this (repeats= in Python)"
-        )
+    edges = _with_repeats_settled(edges, Rows(len(edges.ids)), options, reading)
     if edges.direction is Direction.UNDIRECTED:
         edges = mirrored(edges)
     nodes, table = NodeTable(edges.ids), EdgeTable(edges.sources, edges.targets, edges.weights)
     _fill(nodes.attributes, edges.node_data, "label")
     _fill(table.attributes, edges.edge_data, "relation")
     return nodes, table
+
+
+def as_rows(edges: Edges, options: Options, reading: Reading) -> sp.csr_array:
+    """Across ranks: this one's rows of a matrix with the heaviest edge of each pair of nodes, in one direction."""
+    nodes = Rows(len(edges.ids), options.team)
+    require_room(nodes, nodes.team.sum(len(edges.weights)), options)
+    route = Route(nodes, _homes(edges, nodes))
+    sources, targets, weights = map(route.send, (edges.sources, edges.targets, edges.weights))
+    edges = edges._replace(sources=sources, targets=targets, weights=weights)
+    edges = _with_repeats_settled(edges, nodes, options, reading)
+    homes, others = _pairs(edges, nodes)
+    keys = homes.astype(np.int64) * nodes + (others >> 1)
+    order = np.argsort(keys)
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    firsts, weights = order[starts], np.maximum.reduceat(edges.weights[order], starts)
+    return sp.csr_array((weights, (homes[firsts], others[firsts] >> 1)), (nodes.own, int(nodes)))
+
+
+def _with_repeats_settled(edges: Edges, nodes: Rows, options: Options, reading: Reading) -> Edges:
+    """Count the repeated edges, and add them up or warn of them. Each edge must be on the rank of its home."""
+    counts = len(edges.weights), np.count_nonzero(edges.weights), *_count_repeats(edges, nodes)
+    total, weighted, repeated, reading.reversed = map(int, nodes.team.sum(counts))
+    reading.zero_weights, reading.repeats = total - weighted, options.repeats or reading.repeats
+    reading.repeated += repeated
+    if options.repeats == "sum" and repeated + reading.reversed:
+        return _summed(edges, nodes)
+    if options.repeats is None and repeated:
+        reading.warnings.append(
+            f"{repeated:,} of the {total:,} edges repeat an earlier one, which leaves "
+            f"{total - repeated - reading.reversed:,} pairs of nodes, and of each pair's edges only the "
+            "heaviest counts; --repeats sum adds them up, and --repeats max keeps this (repeats= in Python)"
+        )
+    return edges
 
 
 def mirrored(edges: Edges) -> Edges:
@@ -124,30 +165,42 @@ def mirrored(edges: Edges) -> Edges:
     )
 
 
-def _pairs(edges: Edges) -> tuple[Array, Array]:
-    """Each edge's lower node; and twice its higher node, plus 1 if it has a direction and that is downwards."""
-    kind = np.int32 if len(edges.ids) < 2**30 else np.int64
-    higher: Array = 2 * np.maximum(edges.sources, edges.targets).astype(kind, copy=False)
+def _homes(edges: Edges, nodes: Rows) -> Array:
+    """One end of each edge, the same in both directions. Always the lower one would load the first ranks most."""
+    lower = np.minimum(edges.sources, edges.targets)
+    if not nodes.is_shared:
+        return np.asarray(lower)
+    both = edges.sources ^ edges.targets
+    return np.where(np.bitwise_count(both) & 1, lower, both ^ lower)
+
+
+def _pairs(edges: Edges, nodes: Rows) -> tuple[Array, Array]:
+    """Each edge's home, among this rank's nodes; and twice its other end, plus 1 if it is directed towards its home."""
+    homes = _homes(edges, nodes)
+    others: Array = 2 * (edges.sources ^ edges.targets ^ homes).astype(
+        np.int32 if nodes < 2**30 else np.int64, copy=False
+    )
     if edges.direction is not Direction.UNDIRECTED:
-        higher += edges.sources > edges.targets
-    return np.minimum(edges.sources, edges.targets), higher
+        others += edges.sources != homes
+    homes -= nodes.first
+    return homes, others
 
 
-def _count_repeats(edges: Edges) -> tuple[int, int]:
+def _count_repeats(edges: Edges, nodes: Rows) -> tuple[int, int]:
     """How many edges have the ends of an earlier one, and how many more have them in reverse."""
     # SciPy merges a sparse matrix's entries in half the time that sorting them takes.
-    count, nodes = len(edges.sources), len(edges.ids)
-    pattern = sp.csr_array((np.ones(count, bool), _pairs(edges)), shape=(nodes, 2 * nodes))
+    count = len(edges.sources)
+    pattern = sp.csr_array((np.ones(count, bool), _pairs(edges, nodes)), shape=(nodes.own, 2 * nodes))
     distinct = pattern.nnz
-    pairs = sp.csr_array((pattern.data, pattern.indices >> 1, pattern.indptr), shape=(nodes, nodes))
+    pairs = sp.csr_array((pattern.data, pattern.indices >> 1, pattern.indptr), shape=(nodes.own, int(nodes)))
     pairs.sum_duplicates()
     return count - distinct, distinct - pairs.nnz
 
 
-def _summed(edges: Edges) -> Edges:
+def _summed(edges: Edges, nodes: Rows) -> Edges:
     """The first edge in each direction, with its pair's total weight, or in a directed graph its direction's."""
-    lower, higher = _pairs(edges)
-    keys = lower.astype(np.int64) * 2 * len(edges.ids) + higher
+    homes, others = _pairs(edges, nodes)
+    keys = homes.astype(np.int64) * 2 * nodes + others
     groups = np.unique(keys if edges.direction is Direction.DIRECTED else keys >> 1, return_inverse=True)[1]
     firsts = np.sort(np.unique(keys, return_index=True)[1])
     totals = np.bincount(groups, edges.weights)[groups[firsts]]

@@ -86,7 +86,7 @@ def table_edges(numbered: Numbered, weights: Any, first_row: int, options: Optio
     values = np.ones(len(sources)) if weights is None else weights_of(weights, lambda row: f"row {first_row + row}")
     edges = Edges(ids, sources, targets, values)
     warn_of_other_readings(edges, options, reading)
-    return with_sides_apart(edges, reading) if options.bipartite else edges
+    return with_sides_apart(edges, reading, options.team) if options.bipartite else edges
 
 
 def _built(edges: Edges, nodes: Iterable[Hashable] | None, options: Options, reading: Reading) -> Built:

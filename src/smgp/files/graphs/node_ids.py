@@ -41,20 +41,22 @@ def _are_plain_integers(text: Strings) -> bool:
 def _encoded(values: Any) -> tuple[Any, Array]:
     if pa.types.is_integer(values.type):
         lowest, highest = pc.min_max(values).as_py().values()
-        if lowest >= 0 and highest < min(len(values), 2**31):  # a table with a place for each is faster than hashing
+        if (
+            len(values) and lowest >= 0 and highest < min(len(values), 2**31)
+        ):  # a table with a place for each is faster than hashing
             is_used = np.zeros(highest + 1, bool)
             for chunk in values.chunks:
                 is_used[np.asarray(chunk)] = True
             positions = np.cumsum(is_used, dtype=np.int32) - 1
             ends = np.concatenate([positions[np.asarray(chunk)] for chunk in values.chunks])
             return pa.array(np.flatnonzero(is_used)), ends.reshape(2, -1)
-    chunks = values.dictionary_encode().chunks
+    chunks = values.dictionary_encode().chunks or [pa.array([], values.type).dictionary_encode()]
     return chunks[-1].dictionary, np.concatenate([np.asarray(chunk.indices) for chunk in chunks]).reshape(2, -1)
 
 
 def integers_or_text(names: Strings, ends: Array, line_numbers: Array) -> Numbered:
     """Integers if all names are; a few words among integers count as damage."""
-    if pc.all(pc.match_substring_regex(names, _INTEGER)).as_py():
+    if pc.all(pc.match_substring_regex(names, _INTEGER), min_count=0).as_py():
         return _ascending(np.asarray(names.cast(pa.int64())), ends)
     if (whole := np.asarray(pc.match_substring_regex(names, _WHOLE_NUMBER))).all():
         decimals = [Decimal(name) for name in names.to_pylist()]

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from smgp.executors.ranks.team import ALONE, Team
+
 
 @dataclass(frozen=True)
 class Options:
@@ -21,6 +23,7 @@ class Options:
     text_ids: bool = False
     vectors: int = 0  # float64 vectors over the nodes that the caller will need room for besides the graph
     points: bool = False  # the file is a table of points, of which any number of columns may be chosen
+    team: Team = ALONE  # the ranks that each read a share of the file
 
     def __post_init__(self) -> None:
         if self.repeats not in (None, "max", "sum"):

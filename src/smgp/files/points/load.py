@@ -58,7 +58,7 @@ def _read(path: Path, options: Options) -> tuple[PointTable, Reading]:
         format, reading = POINT_FORMATS[name], Reading(name, file.compression)
         if name == "text" or file.compression:
             require_room_to_read(path, format.cost)
-        return format.read(Source(file.stream, options, reading, format.cost)), reading
+        return format.read(Source(path, file.stream, options, reading, format.cost)), reading
 
 
 def _ends_in_totals(points: Array) -> bool:

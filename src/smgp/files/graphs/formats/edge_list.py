@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,6 +16,7 @@ from smgp.files.graphs.doubts import warn_of_other_readings
 from smgp.files.graphs.edges import Edges, with_sides_apart
 from smgp.files.graphs.formats.edge_list_checks import check_first_lines, check_skipped_lines
 from smgp.files.graphs.formats.edge_list_layout import LISTS_HINT, EdgeListLayout, detect_layout
+from smgp.files.graphs.shared_ids import numbered_across
 from smgp.files.graphs.source import Source
 from smgp.files.lines import Lines, Strings, column, field_counts, parse_weights, split_fields
 from smgp.hal.formats import Array
@@ -24,43 +25,48 @@ from smgp.hal.formats import Array
 def read_edge_list(source: Source) -> Edges:
     edges = read_rows(source)
     warn_of_other_readings(edges, source.options, source.reading)
-    return with_sides_apart(edges, source.reading) if source.options.bipartite else edges
+    return with_sides_apart(edges, source.reading, source.options.team) if source.options.bipartite else edges
 
 
 def read_rows(source: Source, stated_names: Row | None = None) -> Edges:
     """The edges as they are written. `stated_names` is for a format that fixes the columns' meanings."""
-    options, reading = source.options, source.reading
-    blocks = map(_without_attribute_dicts, source.content())
-    first = next(blocks, None)
-    if first is None:
+    options, reading, team = source.options, source.reading, source.options.team
+    blocks = source.content()
+    if (first := next(blocks, None)) is None:
         raise ValueError("it has no edges")
+    first = _without_attribute_dicts(first)
     layout = detect_layout(first, source, stated_names)
     # Arrow releases the GIL, so one block is split into fields while the next is read.
     with ThreadPoolExecutor(2) as threads:
-        parsed = threads.map(
-            partial(_parse_block, layout), itertools.chain([first.after(layout.heading.first)], blocks)
-        )
+        parsed = threads.map(partial(_parse_block, layout), source.body(first, layout.heading.first, blocks))
         sources, targets, weights, numbers, headers = zip(*parsed, strict=True)
     line_numbers = np.concatenate(numbers)
-    reading.rows = len(line_numbers)
-    reading.skipped["header"] += sum(headers)
+    reading.rows = team.sum(len(line_numbers))
+    reading.skipped["header"] += team.sum(sum(headers))
     if not reading.rows:
         raise ValueError("it has no edges")
 
     names, ends = node_ids.distinct_names(sources + targets)
     del sources, targets
     pa.default_memory_pool().release_unused()
+    if team.size > 1:
+        held, ends = numbered_across(*node_ids.integers_or_text(names, ends, line_numbers), team)
+        names = pa.array(held).cast(pa.string())
     check_skipped_lines(first, layout, source, names, ends, line_numbers)
     check_first_lines(first, layout, source, names, ends)
-    ids, ends = (
-        node_ids.as_text(names, ends) if options.text_ids else node_ids.integers_or_text(names, ends, line_numbers)
-    )
-    all_weights = np.broadcast_to(1.0, reading.rows) if layout.weight is None else np.concatenate(weights)
+    if team.size > 1:
+        ids: Sequence[Hashable] = held.tolist()
+    elif options.text_ids:
+        ids, ends = node_ids.as_text(names, ends)
+    else:
+        ids, ends = node_ids.integers_or_text(names, ends, line_numbers)
+    all_weights = np.broadcast_to(1.0, len(line_numbers)) if layout.weight is None else np.concatenate(weights)
     return Edges(ids, ends[0], ends[1], all_weights)
 
 
 def _parse_block(layout: EdgeListLayout, block: Lines) -> tuple[Strings, Strings, Array, Array, int]:
     """Sources, targets, weights if there are any, line numbers, and how many times the header came again."""
+    block = _without_attribute_dicts(block)
     # Concatenated files repeat the header.
     lines = block.without(pc.equal(block.text, layout.header_line)) if layout.header_line else block
     fields = split_fields(lines.text, layout.separator)
@@ -72,7 +78,8 @@ def _parse_block(layout: EdgeListLayout, block: Lines) -> tuple[Strings, Strings
     sources, targets = column(fields, layout.source), column(fields, layout.target)
     lines.refuse(pc.or_(pc.equal(sources, ""), pc.equal(targets, "")), "a node is missing")
     weights = np.empty(0) if layout.weight is None else parse_weights(lines, column(fields, layout.weight))
-    return sources, targets, weights, lines.numbers.astype(np.uint32), len(block.text) - len(lines.text)
+    numbers = lines.numbers.astype(np.min_scalar_type(lines.numbers.max(initial=0)))
+    return sources, targets, weights, numbers, len(block.text) - len(lines.text)
 
 
 def _without_attribute_dicts(lines: Lines) -> Lines:

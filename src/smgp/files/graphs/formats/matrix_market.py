@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from smgp.executors.operators.graphs import MAX_ENTRIES
+from smgp.executors.ranks.rows import Rows
+from smgp.executors.ranks.team import Team
 from smgp.files.graphs.edges import Direction, Edges, mirrored, require_room, two_sided
 from smgp.files.graphs.source import Source
 from smgp.files.lines import SPACE, Lines, column, field_counts, parse_positions, parse_weights, split_fields
@@ -50,12 +52,12 @@ def read_matrix_market(source: Source) -> Edges:
 
     fields_per_line = kind.value_fields + (0 if kind.dense else 2)
     rows, cols, weights, found, last_line = [], [], [], 0, first.numbers[0]
-    for lines in itertools.chain([first.after(1)], blocks):
+    excess, team = f"there are more than the {declared} entries declared{hint}", source.options.team
+    for lines in source.body(first, 1, blocks):
         fields = split_fields(lines.text, SPACE)
         counts = field_counts(fields)
         malformed = f"the line is cut off or malformed; an entry here has {fields_per_line} fields{hint}"
         lines.refuse(counts != fields_per_line, malformed)
-        excess = f"there are more than the {declared} entries declared{hint}"
         lines.refuse(found + np.arange(len(counts)) >= declared, excess)
         if not kind.dense:
             rows.append(parse_positions(lines, column(fields, 0), height, f"rows and columns{hint}"))
@@ -68,6 +70,9 @@ def read_matrix_market(source: Source) -> Edges:
         if kind.symmetry == "skew-symmetric":
             lines.refuse(weights[-1] > 0, "the matrix is skew-symmetric, so this entry's mirror image is negative")
         found, last_line = found + len(counts), lines.numbers.max(initial=last_line)
+    before, found, last_line = team.earlier(found), team.sum(found), team.max(last_line)
+    if found > declared:
+        raise ValueError(excess)
     if found < declared:
         raise ValueError(f"line {last_line}: the file is cut off after {found} of its {declared} entries{hint}")
     source.reading.rows = found
@@ -77,7 +82,7 @@ def read_matrix_market(source: Source) -> Edges:
     if kind.dense:
         # The values run down the columns, of a symmetric matrix from the diagonal on.
         places = np.flatnonzero(all_weights)
-        all_weights = all_weights[places]
+        all_weights, places = all_weights[places], before + places
         if kind.is_triangle:
             starts = np.cumsum(np.arange(height + 1, 1, -1)) - height - 1
             targets = np.searchsorted(starts, places, side="right") - 1
@@ -87,10 +92,16 @@ def read_matrix_market(source: Source) -> Edges:
     else:
         sources, targets = np.concatenate(rows), np.concatenate(cols)
     direction = {None: Direction.UNSTATED, "general": Direction.DIRECTED}.get(kind.symmetry, Direction.UNDIRECTED)
-    edges = Edges(range(1, height + 1), sources, targets, all_weights, direction)
+    edges = Edges(_own_ids(height, team), sources, targets, all_weights, direction)
     if source.options.bipartite:
-        return two_sided(edges.ids, range(1, width + 1), mirrored(edges) if kind.is_triangle else edges, source.reading)
+        edges = mirrored(edges) if kind.is_triangle else edges
+        return two_sided(edges.ids, _own_ids(width, team), edges, source.reading, team)
     return edges
+
+
+def _own_ids(count: int, team: Team) -> range:
+    nodes = Rows.even(count, team)
+    return range(nodes.first + 1, nodes.first + nodes.own + 1)
 
 
 def _kind(number: int, banner: str) -> _Kind:
@@ -128,7 +139,8 @@ def _size(lines: Lines, kind: _Kind, source: Source) -> tuple[int, int, int]:
     else:
         entries = height * width
     nodes = height + width if source.options.bipartite else height
-    too_large = nodes > _MAX_NODES or entries > MAX_ENTRIES
-    lines.refuse([too_large], f"the limits are {_MAX_NODES:,} nodes and {MAX_ENTRIES:,} entries")
+    ranks = source.options.team.size
+    too_large = nodes > _MAX_NODES * ranks or entries > MAX_ENTRIES * ranks
+    lines.refuse([too_large], f"the limits are {_MAX_NODES * ranks:,} nodes and {MAX_ENTRIES * ranks:,} entries")
     require_room(nodes, 0 if kind.dense else entries, source.options)
     return height, width, entries
