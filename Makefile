@@ -35,6 +35,7 @@ timing: $(VENV)/tools-installed
 
 hard-graphs: $(VENV)/tools-installed
 	SMGP_TEST_HARD_GRAPHS=1000 $(PYTEST) tests/executors/test_accuracy.py tests/executors/test_shift_invert.py -k wrong_in_silence
+	SMGP_TEST_HARD_GRAPHS=100 $(PYTEST) tests/ranks/test_solves.py
 
 interrupts: $(VENV)/tools-installed
 	$(BIN)/python tests/interrupting.py 2000 --lines $(or $(SMGP_TEST_DEVICES),opencl+gpu software)

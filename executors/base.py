@@ -31,6 +31,7 @@ from smgp.executors.operators.graphs import check_adjacency
 from smgp.executors.operators.laplacian import Laplacian
 from smgp.executors.ranks.arrays import across
 from smgp.executors.ranks.mpi import team_of
+from smgp.executors.ranks.team import ALONE, Team
 from smgp.executors.room import require_blocks, require_vectors
 from smgp.executors.scaling import check_real, real_array
 from smgp.executors.session import DeviceSession, free_collected
@@ -68,6 +69,8 @@ class Executor:
     stats : Stats
         `stats.device` and `stats.host` count the operations that ran in each place.
     """
+
+    team: Team = ALONE  # older pickles lack it
 
     def __init__(self, *, comm: Any = None) -> None:
         self.team = team_of(comm)

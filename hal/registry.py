@@ -39,7 +39,7 @@ def device_in_turn(name: str | None, turn: int) -> str:
     first, present = _best_device() if name == "auto" else name, []
     with suppress(DeviceNotFoundError):  # opening it gives the reason
         present = _load("card" if _CARD_PATH.fullmatch(first) else first.partition(":")[0]).discover()
-    kinds = [info.kind for info in present if info.name == first]
+    kinds = [info.kind for info in present if info.name == first] or [info.kind for info in present[:1]]
     alike = [info.name for info in present if info.kind in kinds] or [first]
     return str(alike[turn % len(alike)])
 

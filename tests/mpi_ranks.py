@@ -17,7 +17,7 @@ MPIEXEC = shutil.which("mpiexec", path=f"{sysconfig.get_path('scripts')}{os.path
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "1"}
 # MPICH then takes each rank for a machine of its own, and uses TCP on the loopback address.
 OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
-_SECONDS = int(os.environ.get("XS", 300))
+_SECONDS = 300
 
 
 class Ranks:

@@ -87,6 +87,11 @@ class CudaPlacement(Placement):
         self.arrays.session.free(view)
         return values
 
+    def empty(self, rows: int, cols: int) -> Native:
+        """A CuPy array in the arrays' format, on their GPU whichever is current."""
+        with self._cupy.cuda.Device(self.index):
+            return self._cupy.empty((rows, cols), self.arrays.format.storage)
+
     def block(self, values: Native) -> DeviceBlock:
         return DeviceBlock(self.lend(values, self.arrays.format), 0)
 
@@ -121,7 +126,7 @@ class CudaPlacement(Placement):
             return session.zeros(rows, cols, format)
         dtype = np.int32 if format is Format.INDEX else format.storage
         packed = values.astype(dtype, order="C", copy=bool(values.data.ptr % 16))
-        self._cupy.cuda.get_current_stream().synchronize()
+        self._cupy.cuda.get_current_stream(self.index).synchronize()
         return session.adopt(View(session.hal.share(packed), 0, rows, cols, cols, format))
 
     def _lend_flat(self, values: Native) -> View:

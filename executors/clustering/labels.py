@@ -22,6 +22,7 @@ from smgp.hal.formats import Array
 
 _LEAST_SAMPLE, _SAMPLE_FOR_EACH = 2048, 16  # points, and points for each cluster
 _SEEDING_PRODUCTS = 2e9  # for all random starts together, so that hundreds of clusters get fewer
+_MOST_SCORES = 1 << 21  # of the sample, by the starts that run together
 _MOST_STEPS, _MOST_SAMPLE_STEPS = 300, 30
 _SETTLED = 1e-4  # the centres' squared movement, relative to the points' mean square in a dimension
 _CLEARLY_BETTER = 1 + 1e-6  # than float32's rounding could make it
@@ -75,7 +76,10 @@ def _best_of_starts(points: Points, assignment: Assignment, rng: np.random.Gener
     if random_starts := max(min(assignment.starts, affordable), 1 - len(starts)):
         starts.extend(kmeans_plus_plus(coordinates, weights, count, random_starts, rng))
     settled = _SETTLED * float(weights @ np.square(coordinates).mean(axis=1) / weights.sum())
-    candidates = _iterate(sample, np.array(starts), _means, settled, _MOST_SAMPLE_STEPS)[:, None]
+    groups = np.array_split(starts, min(len(starts), 1 + len(starts) * sample.rows * count // _MOST_SCORES))
+    candidates = np.concatenate([_iterate(sample, group, _means, settled, _MOST_SAMPLE_STEPS) for group in groups])[
+        :, None
+    ]
     best, most_explained = candidates[0], -np.inf
     for centres in candidates:
         # The less of the points' squares the means explain, the larger the inertia.

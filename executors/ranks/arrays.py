@@ -1,7 +1,7 @@
 """The primitives across ranks, over each rank's own.
 
 A tall block is shared out by its `Rows`. Every rank holds the whole of any other block, and computes it again. Small
-results are taken from rank 0, so that devices and CPUs whose last bits differ still take the same steps.
+results are taken from rank 0, so that devices whose last bits differ still take the same steps.
 """
 
 from __future__ import annotations

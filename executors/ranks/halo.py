@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -29,12 +28,13 @@ class Halo:
         self, local: Arrays, cols: Rows, entries: sp.csr_array, bound: float, direct: CudaPlacement | None
     ) -> None:
         assert isinstance(cols.team, MpiTeam)
-        self._local, self._team, self._own, self._direct = local, cols.team, cols.own, direct
+        self._local, self._team, self._own = local, cols.team, cols.own
         self.entries, self._bound = entries, bound
         ghosts, places = cols.distinct(entries.indices)
         self._route = Route(cols, ghosts)
         self._sent = len(self._route.rows)
         self.size = self._sent + len(ghosts)
+        self._direct = direct if self.size else None
         self._columns = (self._sent + places).astype(np.int32)
         self._packing = self._selecting(self._route.rows, self._own)
         self._key: object = None
@@ -73,36 +73,34 @@ class Halo:
         sent, ghosts = local.between_rows(block, 0, self._sent), local.between_rows(block, self._sent, self.size)
         if self._sent:
             local.sparse_product(self._packing, sent, x)
-        if self._array is None:
+        if self._direct is None:
             outgoing = np.ascontiguousarray(local.peek(sent))
             incoming = np.empty(ghosts.shape, outgoing.dtype)
         else:
-            assert self._direct is not None
             self._direct.arrays.session.wait()
             outgoing, incoming = self._array[: self._sent], self._array[self._sent :]
         request = self._team.start_exchange(outgoing, route.received, incoming, route.sent)
         yield block
         local.flush()
         self._team.wait(request)
-        if self._array is None and len(incoming):
+        if self._direct is None and len(incoming):
             local.store(ghosts, incoming)
 
     def _block_like(self, x: Block) -> Block:
         local, key = self._local, (x.shape[1], self._local.bound_of(x))
-        if key != self._key:
-            if self._direct is not None and self.size:
-                self._direct.arrays.session.wait()  # the old array may still be read
-            if self._array is not None:
-                assert self._direct is not None
+        if key == self._key:
+            return self._block
+        if self._direct is not None:
+            if self._block is not None:
+                self._direct.arrays.session.wait()  # its memory goes back to CuPy
                 self._direct.arrays.session.free(self._block.view)
-            elif self._block is not None:
+            self._array = self._direct.empty(self.size, x.shape[1])
+            self._block = self._direct.block(self._array)
+        else:
+            if self._block is not None:
                 local.free(self._block)
-            if self._direct is not None and self.size:
-                self._array = import_module("cupy").empty((self.size, x.shape[1]), local.format.storage)
-                self._block = self._direct.block(self._array)
-            else:
-                self._block = local.empty(self.size, *key)
-            self._key = key
+            self._block = local.empty(self.size, *key)
+        self._key = key
         return self._block
 
     def _selecting(self, rows: Array, count: int) -> Sparse:

@@ -35,7 +35,8 @@ def partition(nodes: Rows, symmetric: sp.csr_array) -> tuple[Move, Array | None]
     """Where the rows are to go, and each one's component, named by its lowest node; None if there is only one."""
     team, loads = nodes.team, np.diff(symmetric.indptr) + np.int64(_ROW_LOAD)
     is_edge = symmetric.indices != np.repeat(nodes.numbers, np.diff(symmetric.indptr))
-    graph = sp.csr_array((is_edge.astype(np.float32), symmetric.indices, symmetric.indptr), symmetric.shape, copy=True)
+    # The counts stay exact, and so symmetric: otherwise the pointers to the strongest neighbours could form a circle.
+    graph = sp.csr_array((is_edge.astype(np.float64), symmetric.indices, symmetric.indptr), symmetric.shape, copy=True)
     graph.eliminate_zeros()
     level = _Level(nodes, graph, loads, nodes.numbers)
     descents: list[tuple[Route, Array]] = []
@@ -59,7 +60,7 @@ def _contracted(level: _Level, seed: int) -> tuple[_Level, Route, Array]:
     """The next level, the nodes' way to their aggregates, and for each that arrives the load before it in its own."""
     nodes, graph, loads, lowest = level
     rows, cols = np.repeat(np.arange(nodes.own, dtype=np.int32), np.diff(graph.indptr)), graph.indices
-    at_cols, lightness = nodes.lookup(cols), (1 / loads).astype(np.float32)
+    at_cols, lightness = nodes.lookup(cols), 1 / loads
     # Light nodes join first, so that aggregates grow evenly.
     strengths = graph.data * (lightness[rows] * at_cols(lightness))
     aggregates, _, found = aggregate(nodes, rows, cols, strengths, seed, at_cols)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from smgp.executors.ranks.team import ALONE, Team
 from smgp.hal.formats import Array
 
-_TABLE_GROWTH = 8  # a table with a place for each row beats sorting, and may be this many times as long as the list
+_TABLE_GROWTH = 2  # a table with a place for each row beats sorting, and may be this many times as long as the list
 
 
 class Rows(int):
@@ -67,7 +67,7 @@ class Rows(int):
             return np.unique(numbers, return_inverse=True)
         is_listed = np.zeros(self, bool)
         is_listed[numbers] = True
-        return np.flatnonzero(is_listed), (np.cumsum(is_listed, dtype=np.int32) - 1)[numbers]
+        return np.flatnonzero(is_listed), np.cumsum(is_listed, dtype=np.int32)[numbers] - 1
 
     def lookup(self, numbers: Array) -> Callable[[Array], Array]:
         """A function like `values[numbers]`, where each rank gives it the values of its own rows."""

@@ -19,6 +19,9 @@ class Team:
     rank, size = 0, 1
     rank_on_host, size_on_host = 0, 1
 
+    def __reduce__(self) -> Any:
+        return "ALONE"
+
     def together(self) -> AbstractContextManager[object]:
         """All other methods are called within this, which may nest. An error on one rank is then raised on all."""
         return nullcontext()

@@ -36,7 +36,7 @@ def lobpcg(
     width = block_width(k, 0, pencil.rows)
     require_vectors(pencil.arrays, pencil.rows, k, (3 * width, 3 * width, 2 * width), 3 * width)
     search = SearchSpace(pencil, preconditioner, goal, null_vectors, width, start)
-    nulls, widest = null_vectors.shape[1], min(pencil.rows, search.width + MAX_EXTRA_COLUMNS)
+    nulls, widest = null_vectors.shape[1], min(int(pencil.rows), search.width + MAX_EXTRA_COLUMNS)
     watch, is_relaxing = _StallWatch(goal), False
     for iteration in itertools.count():
         measures = search.measure()

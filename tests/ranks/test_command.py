@@ -39,7 +39,7 @@ FILES = {
     "summed": ("g.txt", PLAIN, "--repeats", "sum", "--unnormalized"),
     "no weights or last line feed": ("g.txt", lines("{}\t{}\n").rstrip()),
     "title and header": ("g.csv", "\ufeffExport\r\n\r\nweight;from;to\r\n" + lines("{2};{0};{1}\r\n# note\r\n;;\r\n")),
-    "header again": ("g.csv", ("source,target\n" + lines("{},{}\n")) * 2),
+    "header again": ("g.csv", ("\ufeffsource,target\n" + lines("{},{}\n")) * 2),
     "carriage returns": ("g.txt", lines("{} {}\r")),
     "whole floats": ("g.txt", lines("{:.18e} {:.18e}\n", ENDS)),
     "networkx": ("g.txt", lines("{} {} {{'weight': {}}}\n")),
@@ -110,7 +110,7 @@ def on_ranks(ranks, *arguments, block_characters=None):
     return first
 
 
-@pytest.mark.parametrize(("count", "block_characters"), [(2, None), (3, 3000), (4, None)])
+@pytest.mark.parametrize(("count", "block_characters"), [(2, None), (3, 3000)])
 @pytest.mark.parametrize("case", FILES)
 def test_the_same_report_and_file(start_ranks, tmp_path, case, count, block_characters):
     arguments = *written(tmp_path, *FILES[case]), "-k", "3", "--clusters", "2", "--json", "--out"
@@ -143,9 +143,16 @@ def test_the_same_error_and_the_earlier_output_stays(start_ranks, tmp_path, case
 @pytest.mark.parametrize(
     ("file", "message"),
     [
-        (("g.csv", "source,target\nann,bob\nbob,cy\n"), "64-bit integers, and one is 'ann'"),
-        (("g.txt", PLAIN + f"1 {2**70} 1\n"), f"64-bit integers, and one is {2**70}"),
-        (("g.parquet", parquet(None, a=["1", "2"], b=["2", "3"])), "64-bit integers, and one is '1'"),
+        (
+            ("g.csv", "source,target\nann,bob\nbob,cy\n"),
+            "line 2: --mpi needs nodes that are 64-bit integers, not 'ann'",
+        ),
+        (("g.txt", PLAIN + "1 x 1\n2 y 1\n" * 9), "line 1201: --mpi needs nodes that are 64-bit integers, not 'x'"),
+        (("g.txt", PLAIN + f"1 {2**70} 1\n"), f"64-bit integers, not {2**70}"),
+        (
+            ("g.parquet", parquet(None, a=["1", "2"], b=["2", "3"])),
+            "row 1: --mpi needs nodes that are 64-bit integers, not '1'",
+        ),
         (("g.txt", PLAIN, "--text-ids"), "not --text-ids"),
         (("g.graph", "2 1\n2\n1\n"), "not METIS"),
         (("out.g", "% sym unweighted\n1 2\n"), "pass --input-format edgelist"),

@@ -161,15 +161,17 @@ def test_a_part_of_the_world_solves_by_itself(start_ranks):
         ("cuda:1", ["cuda:1"] * 3),
         ("opencl", ["opencl", "opencl:2", "opencl"]),
         ("model", ["model"] * 3),
+        ("card", ["/dev/smgpu0", "/dev/smgpu1", "/dev/smgpu0"]),
     ],
 )
 def test_ranks_take_a_hosts_devices_in_turn(monkeypatch, name, expected):
     kinds = {"cuda": "gpu", "cuda:1": "gpu", "opencl": "gpu", "opencl:1": "cpu", "opencl:2": "gpu", "model": "model"}
+    kinds |= dict.fromkeys(["/dev/smgpu0", "/dev/smgpu1"] if name == "card" else [], "card")
     present = [DeviceInfo(device, "", kind, None, (), 0, 0) for device, kind in kinds.items()]
 
     class BackEnd(str):
         def discover(self):
-            return [info for info in present if info.name.startswith(self)]
+            return [info for info in present if info.name.startswith(self) or info.kind == self]
 
     monkeypatch.setattr(registry, "_load", BackEnd)
     assert [registry.device_in_turn(name, turn) for turn in range(3)] == expected

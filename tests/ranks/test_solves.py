@@ -17,8 +17,9 @@ from smgp.executors.operators.graphs import undirected
 
 FAST = [name for name in REAL_DEVICES if name != "model"]
 FLOATS = ["software", *FAST]
-# `make hard-graphs` sets the number.
+# `make hard-graphs` sets the number, and with it takes all numbers of ranks.
 SEEDS = range(int(os.environ.get("SMGP_TEST_HARD_GRAPHS", len(KINDS))))
+COUNTS = [1, 2, 3, 4] if "SMGP_TEST_HARD_GRAPHS" in os.environ else [3]
 KARATE = sp.csr_array(adjacency_of(nx.karate_club_graph()))
 
 
@@ -105,7 +106,7 @@ def test_no_hard_graph_is_wrong_in_silence(start_ranks, name, seed):
 
 
 @pytest.mark.parametrize("name", FLOATS)
-@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("count", COUNTS)
 def test_tiny_eigenvalues(start_ranks, name, count):
     ranks = start_ranks(count)
     pairs, warned = solve(ranks, name, path(20_000), 2)
@@ -256,7 +257,7 @@ def test_neighbours_share_a_rank_however_the_ids_are_shuffled(start_ranks, count
 
 
 @pytest.mark.parametrize("name", FLOATS)
-@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("count", COUNTS)
 def test_the_public_graphs(start_ranks, real_graphs, name, count):
     for file in ("karate.mtx", "facebook.txt", "powergrid.txt"):
         adjacency = SpectralMemoryGraph.from_file(real_graphs / file).shared_adjacency()

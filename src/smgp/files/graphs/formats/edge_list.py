@@ -50,7 +50,9 @@ def read_rows(source: Source, stated_names: Row | None = None) -> Edges:
     del sources, targets
     pa.default_memory_pool().release_unused()
     if team.size > 1:
-        held, ends = numbered_across(*node_ids.integers_or_text(names, ends, line_numbers), team)
+        numbered = node_ids.integers_or_text(names, ends, line_numbers)
+        held, ends = numbered_across(numbered, lambda edge: f"line {line_numbers[edge]}", team)
+        del numbered
         names = pa.array(held).cast(pa.string())
     check_skipped_lines(first, layout, source, names, ends, line_numbers)
     check_first_lines(first, layout, source, names, ends)
@@ -67,8 +69,9 @@ def read_rows(source: Source, stated_names: Row | None = None) -> Edges:
 def _parse_block(layout: EdgeListLayout, block: Lines) -> tuple[Strings, Strings, Array, Array, int]:
     """Sources, targets, weights if there are any, line numbers, and how many times the header came again."""
     block = _without_attribute_dicts(block)
-    # Concatenated files repeat the header.
-    lines = block.without(pc.equal(block.text, layout.header_line)) if layout.header_line else block
+    lines = block
+    if layout.header_line:  # concatenated files repeat it, each perhaps after a byte order mark
+        lines = block.without(pc.is_in(block.text, pa.array([layout.header_line, f"\ufeff{layout.header_line}"])))
     fields = split_fields(lines.text, layout.separator)
     counts = field_counts(fields)
     needed = max(layout.source, layout.target, layout.weight or 0) + 1

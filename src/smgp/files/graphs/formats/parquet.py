@@ -52,7 +52,7 @@ def read_parquet(source: Source) -> Edges:
     else:
         numbered = node_ids.number_values(*(end.to_numpy() if _is_numeric(end) else end.to_pylist() for end in ends))
     if rows.is_shared:
-        held, positions = numbered_across(*numbered, team)
+        held, positions = numbered_across(numbered, lambda edge: f"row {rows.first + edge + 1}", team)
         numbered = held.tolist(), positions
     weights = None if columns.weight is None else _decoded(table[names[columns.weight]]).to_numpy()
     return table_edges(numbered, weights, rows.first + 1, options, reading)
