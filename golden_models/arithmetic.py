@@ -35,6 +35,16 @@ class Arithmetic:
         """Sums of products of `a` and `b`, as the bilinear function `form` pairs them."""
         return form(a.astype(np.float64, copy=False), b.astype(np.float64, copy=False))
 
+    def positive_products(self, form: Callable[[Array, Array], Array], a: Array, b: Array) -> Sum:
+        """The same for terms of one sign, whose rounding errors would pile up past those of a device's careful sum.
+
+        The factors' leading bits give a sum that is exact up to 2^21 terms, and the rest add little to it.
+        """
+        if self.format is not Format.FLOAT64 or not (np.isfinite(a).all() and np.isfinite(b).all()):
+            return self.products(form, a, b)
+        a_high, b_high = _leading_bits(a), _leading_bits(b)
+        return form(a_high, b_high) + (form(a_high, b - b_high) + form(a - a_high, b))
+
     def matmul(self, a: Array, b: Array) -> Sum:
         return self.products(np.matmul, a, b)
 
@@ -89,6 +99,12 @@ class FixedArithmetic(Arithmetic):
         words = np.clip(values, WORD_MIN, WORD_MAX)
         self.clamped |= bool((words != values).any())
         return np.asarray(words, np.int32)
+
+
+def _leading_bits(values: Array) -> Array:
+    """Those within 16 places of the largest magnitude's first."""
+    last = np.frexp(np.abs(values).max(initial=0))[1] - 16
+    return np.asarray(np.ldexp(np.trunc(np.ldexp(values, -last)), last))
 
 
 def arithmetic_for(descriptor: Descriptor) -> Arithmetic:

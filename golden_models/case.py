@@ -25,6 +25,7 @@ class Queueing(NamedTuple):
     stops: bool = False  # the queue must fault or halt here, and is then reset
     restart: bool = False  # the device is reset soon after the start, and the chain runs again
     stalls: int | None = None  # on a simulator, the seed of pauses in its memories
+    probes: bool = False  # on `sim`, the rules that no result shows are checked too
 
     def __str__(self) -> str:
         words = [f"after the word {word:#010x}" for word in self.before]
@@ -33,6 +34,7 @@ class Queueing(NamedTuple):
             "must stop the queue": self.stops,
             "run again after an early reset": self.restart,
             f"stall seed {self.stalls}": self.stalls is not None,
+            "with probes": self.probes,
         }
         return ", ".join([*words, *(remark for remark, applies in remarks.items() if applies)])
 

@@ -42,4 +42,4 @@ def scale_rows(numbers: Arithmetic, x: Array, scale: Array, alpha: float, divide
 
 
 def column_norms(numbers: Arithmetic, x: Array) -> Array:
-    return numbers.root(numbers.products(lambda a, b: np.einsum("ij,ij->j", a, b), x, x))
+    return numbers.root(numbers.positive_products(lambda a, b: np.einsum("ij,ij->j", a, b), x, x))

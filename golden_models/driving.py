@@ -37,6 +37,8 @@ def drive(device: Device, chain: Chain, batch: Batch) -> tuple[bool, Sightings]:
     # The clamp flag has a check of its own, which allows for the roundings of a chain.
     seen["the done interrupt"] = bool(status.irqs >> Irq.DONE & 1)
     seen["whether the counters add up"] = _counters_add_up(device)
+    if any(case.queueing.probes for case in chain):
+        seen["the rule that is broken"] = getattr(device, "broken_rule", lambda: None)()
     pending = status.irqs
     for irq in Irq:
         device.ack_irq(irq)

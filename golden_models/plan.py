@@ -24,6 +24,7 @@ from smgp.hal.gpu.device import GpuDevice
 from smgp.hal.isa import SIGNATURES, Flag, Op
 
 _SMALL_CASES, _SMALL_ELEMENTS = 5, 2000
+_SMALL_TREES = 60
 _RANDOM_CASES = 8
 _MOST_ELEMENTS = 2**17  # in one operand. This also keeps a saved case small
 _FEW = 3
@@ -154,6 +155,10 @@ class Plan:
                 size = min(self._scaled(name, _PAST_THE_QUEUES), self._edges(name)[-1])
                 case = self._case(self._around(name, size), complete=True)
                 yield (queued(case, stalls=int(self._rng.integers(STALL_SEEDS))),)
+            if self.op is Op.SPANNING_TREE:
+                # Only a small tree reads a node soon after storing it, and few of its writes are answered late.
+                seed, small = int(self._rng.integers(STALL_SEEDS)), dict.fromkeys(self._dimensions, 5)
+                yield tuple(queued(self._case(small, complete=True), stalls=seed) for _ in range(_SMALL_TREES))
             if self.op in (Op.COPY, Op.SPARSE_STEP):
                 for sizes in self._affordable(LONG + _FEW, _FEW):
                     yield (queued(self._case(sizes), stalls=int(self._rng.integers(STALL_SEEDS))),)

@@ -28,6 +28,7 @@ def control_chains() -> Iterator[Chain]:
     arrays = {name: np.full((1, 1), WORD_MAX, np.int32) for name in ("x", "out")}
     yield queued(_BYSTANDER, flags=Flag.DONE_IRQ), Case(Op.CONVERT, Format.Q8_24, arrays, formats={"x": Format.Q16_16})
     yield queued(_BYSTANDER, before=(_word(Op.HALT),), stops=True), _BYSTANDER
+    yield (queued(_BYSTANDER, probes=True),)
 
     illegal = [_word(Op.NOP, 1 << bit) for bit in range(FIELDS["flags"][1]) if not sum(Flag) >> bit & 1]
     illegal += [_word(op, operand=1 << bit) for op in (Op.NOP, Op.HALT) for bit in range(FIELDS["operand"][1])]

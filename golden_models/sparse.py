@@ -106,7 +106,7 @@ def sum_by_rows(indptr: Array, weights: Array, terms: Array) -> Array:
 
 
 def _row_sums(numbers: Arithmetic, indptr: Array, weights: Array) -> Sum:
-    return numbers.products(partial(sum_by_rows, indptr), weights, np.ones_like(weights))
+    return numbers.positive_products(partial(sum_by_rows, indptr), weights, np.ones_like(weights))
 
 
 def check_pattern(indptr: Array, entries: int, indices: Array | None = None, cols: int | None = None) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import mmap
+from contextlib import closing
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from smgp.hal.formats import WORD_BYTES, Array
 from smgp.sim import cxxrtl
 from smgp.sim.card import SimulatedCard
 from smgp.sim.compiler import find_compiler
+from smgp.sim.probes import first_broken_rule
 from smgp.sim.settings import Settings
 from smgp.sim.tracing.options import TraceOptions
 from smgp.sim.tracing.recorder import Recorder
@@ -162,3 +165,9 @@ class SimDevice(SimulatedCard):
     def __init__(self, index: int = 0, settings: Settings | None = None) -> None:
         settings = settings or Settings.from_environment()
         super().__init__(settings.describe("sim", "compiled RTL"), CompiledLink(settings), settings)
+
+    def broken_rule(self) -> str | None:
+        """For the diff: what a fresh card of this kind does wrong on its bus, or at the end of its memory."""
+        with closing(SimDevice(settings=replace(self.settings, trace=None))) as twin:
+            assert isinstance(twin._link, CompiledLink)
+            return first_broken_rule(twin, twin._link, twin._link.allow_dma)

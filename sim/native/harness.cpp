@@ -49,7 +49,8 @@ public:
     Bench(smgpu_memory device, smgpu_memory host, int64_t stall_seed)
         : random_(stall_seed + 1),
           memory_(card_, device, stall_seed < 0 ? nullptr : &random_),
-          host_(host, stall_seed < 0 ? nullptr : &random_) {
+          host_(host, stall_seed < 0 ? nullptr : &random_),
+          stalls_(stall_seed >= 0) {
         put(card_.p_rst, 1);
         tick();
         put(card_.p_rst, 0);
@@ -87,14 +88,20 @@ public:
     }
 
     int write(uint32_t offset, uint32_t word) {
-        put(card_.p_s__axil__awaddr, offset);
-        put(card_.p_s__axil__wdata, word);
+        // With stalls, the address and the data take turns at coming late.
+        const unsigned turn = stalls_ ? writes_++ % 3 : 0;
         put(card_.p_s__axil__wstrb, 0xF);
-        put(card_.p_s__axil__awvalid, 1);
-        put(card_.p_s__axil__wvalid, 1);
         put(card_.p_s__axil__bready, 1);
         int status = -1;
-        for (unsigned waited = 0; waited < PATIENCE && status < 0; waited++)
+        for (unsigned waited = 0; waited < PATIENCE && status < 0; waited++) {
+            if (waited == (turn == 1 ? LATENESS : 0)) {
+                put(card_.p_s__axil__awaddr, offset);
+                put(card_.p_s__axil__awvalid, 1);
+            }
+            if (waited == (turn == 2 ? LATENESS : 0)) {
+                put(card_.p_s__axil__wdata, word);
+                put(card_.p_s__axil__wvalid, 1);
+            }
             tick([&] {
                 if (get(card_.p_s__axil__awready))
                     put(card_.p_s__axil__awvalid, 0);
@@ -103,11 +110,12 @@ public:
                 if (get(card_.p_s__axil__bvalid) && !get(card_.p_s__axil__bresp))
                     status = 0;
             });
+        }
         return status;
     }
 
 private:
-    static constexpr unsigned PATIENCE = 1000;
+    static constexpr unsigned PATIENCE = 1000, LATENESS = 3;
 
     void tick() { tick([] {}); }
 
@@ -138,6 +146,8 @@ private:
     std::minstd_rand random_;
     DeviceMemory memory_;
     AxiMemory<decltype(Card::p_m__axi__host__rdata)::bits / 8> host_;
+    const bool stalls_;
+    unsigned writes_ = 0;
     uint64_t now_ = 0;
     Observer *observer_ = nullptr;
     void *observer_context_ = nullptr;

@@ -37,7 +37,7 @@ def run_campaign(target, faults, path, only_survivors, pattern, rounds):
             survivors = sorted((fault for fault in faults if fault.key not in caught), key=attrgetter("file", "line"))
             _say(f"{len(survivors)} faults meet {len(cases):,} cases on {name}")
             run, reaches = partial(_run, target, name), partial(_reaches, target)
-            for fault, entry, problem in search(survivors, cases, run, reaches):
+            for fault, entry, problem in search(survivors, cases, run, reaches, _site):
                 caught[fault.key] = {"case": f"{name}: {entry.label}", "problem": problem}
                 _store(path, results)
                 _say(f"{len(caught)} caught: {fault.key}\n  by {name}: {entry.label}: {problem[:100]}")
@@ -61,6 +61,10 @@ def _run(target, name, faults, entries):
         more, problem = _run(target, name, faults, entries[count:])
         count += more
     return count, problem
+
+
+def _site(fault):
+    return fault.line, fault.key.partition(" => ")[0]
 
 
 def _reaches(target, fault, entry):

@@ -6,14 +6,16 @@ on its own, and faults that hide each other can lower the score but not raise it
 """
 
 
-def search(faults, cases, run, reaches):
+def search(faults, cases, run, reaches, site=id):
     """Yields each fault that is caught, with the case and the problem.
 
     `run(faults, cases)` starts a fresh device, and returns the number of cases that passed and the next one's problem.
-    Before any fault is blamed it is called with none, and must raise if that fails too.
+    Before any fault is blamed it is called with none, and must raise if that fails too. Faults at the same `site`
+    would replace each other, so they take turns.
     """
     while faults:
-        group, faults, left = list(faults), [], cases
+        group = list({site(fault): fault for fault in faults}.values())
+        faults, left = [fault for fault in faults if fault not in group], cases
         while left := [case for case in left if any(reaches(fault, case) for fault in group)]:
             passed, problem = run(group, left)
             if not problem:

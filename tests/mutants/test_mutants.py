@@ -104,6 +104,14 @@ def test_a_fault_is_caught_only_if_it_fails_alone():
     assert {fault for fault, _, _ in found} == {0, 3, 8, "after a while"}
 
 
+def test_faults_at_one_site_take_turns():
+    def run(faults, cases):
+        return (0, "wrong") if faults[-1:] == ["harmful"] else (len(cases), None)
+
+    found = search(["harmful", "harmless"], [0], run, lambda *_: True, site=lambda _: "one site")
+    assert [fault for fault, _, _ in found] == ["harmful"]
+
+
 def test_a_case_that_fails_without_faults_ends_the_campaign(monkeypatch):
     monkeypatch.setattr(campaign, "trial", lambda *_: ([], "wrong"))
     run = partial(campaign._run, None, "toy")

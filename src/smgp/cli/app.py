@@ -261,7 +261,7 @@ def synth(
     cache_kib: CacheKib = None,
     engines: Engines = "all",
     clock_mhz: ClockMhz = 100,
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Chooses the placement.")] = 2,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Chooses the placement.")] = 8,
     keep: Annotated[Path | None, typer.Option(help="A new folder in which to leave netlists and logs.")] = None,
     json: Json = False,
 ) -> None:
