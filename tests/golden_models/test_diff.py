@@ -1,16 +1,18 @@
 """The diff must notice each way in which a device can be wrong, and show it on a small case."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from faulty_devices import Faulty, from_column_32, run_diff
 
-from smgp.golden_models.case import Layout
+from smgp.golden_models.case import Case, Layout
 from smgp.golden_models.cases import COMPUTING_OPS, formats_of
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import DiffResult, diff
 from smgp.golden_models.plan import Plan
+from smgp.golden_models.running import run_case
 from smgp.golden_models.shrinking import shrink
 from smgp.hal import DeviceFaultError, DeviceTimeoutError, Format, Irq, Op
 from smgp.hal.isa import ALL_ENGINES, Batch, Engine
@@ -238,3 +240,18 @@ def test_seconds_go_on_past_the_plan(monkeypatch):
 def test_bad_options_are_named(arguments, message, monkeypatch):
     with pytest.raises(ValueError, match=message):
         run_diff(monkeypatch, ModelDevice(), *arguments.split())
+
+
+def test_the_models_long_sums_in_float64_are_closer_than_any_device_need_be():
+    """The errors of a plain sum pile up, and would fail a device that is right."""
+    x = np.full((1, 30_000), 0.1)
+    pointers, out = np.array([[0, x.size]], np.int32), np.zeros((1, 1))
+    degrees = Case(
+        Op.DEGREE_SCALE,
+        Format.FLOAT64,
+        {"indptr": pointers, "weights": x, "out": out},
+        formats={"indptr": Format.INDEX},
+    )
+    norms = Case(Op.COLUMN_NORMS, Format.FLOAT64, {"x": x.T, "out": out}, padded=True)
+    for case, exact in ((degrees, math.fsum(x[0]) ** -0.5), (norms, math.fsum(x[0] ** 2) ** 0.5)):
+        assert run_case(ModelDevice(), case).outputs["out"][0, 0] == pytest.approx(exact, rel=3e-16, abs=0)
