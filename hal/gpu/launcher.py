@@ -77,7 +77,7 @@ class Launcher:
     def launch(
         self, kernel: str, format: Format, threads: int, *arguments: Any, group: Any = None, **defines: object
     ) -> None:
-        """Run `file.name` on at least this many threads. A kernel that uses LANE needs the default `group`."""
+        """Run `file.name` on at least this many threads. EACH_LANE needs the default `group`."""
         if not threads:
             return
         group = group or self.group_size

@@ -1,5 +1,5 @@
 // Prim's method, in one group: each step needs the one before, and a barrier is far cheaper than a launch.
-// Lane l of the first WORKERS alone touches nodes l, l + WORKERS and so on, so only shared memory needs ordering.
+// Lane l of its WORKERS alone touches nodes l, l + WORKERS and so on, so only shared memory needs ordering.
 // A node's key is its shortest edge to the tree, above its number: the least key joins next.
 #define JOINED 0x7FFFFFFFFFFFFFFFL
 #define KEY(length, node) ((i64)(length) * 0x100000000L + (node))
@@ -36,13 +36,12 @@ FUNCTION i64 relax(GLOBAL const int *__restrict lengths, GLOBAL i64 *__restrict 
 KERNEL spanning_tree(ARRAY(const int, x), ARRAY(int, parents), ARRAY(int, out), ARRAY(i64, keys), i64 n) {
     SHARED i64 of_lane[WORKERS], of_team[WORKERS / FAN_IN];
     int joining = 0;
-    for (i64 node = LANE; LANE < WORKERS && node < n; node += WORKERS) {
+    for (i64 node = LANE; node < n; node += WORKERS) {
         keys[node] = node ? KEY(AT(x, 0, node), node) : 0;
         ITEM(parents, node) = 0;
     }
     for (i64 step = 0; step < n; step++) {
-        if (LANE < WORKERS)
-            of_lane[LANE] = relax(&AT(x, joining, 0), keys, &ITEM(parents, 0), &ITEM(out, 0), n, joining, LANE);
+        of_lane[LANE] = relax(&AT(x, joining, 0), keys, &ITEM(parents, 0), &ITEM(out, 0), n, joining, LANE);
         BARRIER();
         if (LANE < WORKERS / FAN_IN) {
             i64 least = JOINED;

@@ -17,4 +17,5 @@ def spanning_tree(launcher: Launcher, call: Call) -> None:
     n = call.views[0].rows
     workers, batch = choose_tree(launcher.runtime)
     arguments = *call.arrays, launcher.scratch(n, _KEY_BYTES), n
-    launcher.launch("spanning_tree.spanning_tree", Format.INDEX, min(n, 1), *arguments, WORKERS=workers, BATCH=batch)
+    defines = {"WORKERS": workers, "BATCH": batch}
+    launcher.launch("spanning_tree.spanning_tree", Format.INDEX, min(n, 1), *arguments, group=workers, **defines)
