@@ -22,7 +22,9 @@ SLEPC_OPTIONS = {
     "Krylov-Schur": "-eps_type krylovschur -eps_smallest_real -eps_conv_abs",
     "shift-invert": "-eps_type krylovschur -st_type sinvert -eps_target 0 -eps_target_magnitude -st_ksp_type preonly "
     "-st_pc_type cholesky -st_pc_factor_mat_solver_type mumps",
-    "LOBPCG": "-eps_type lobpcg -eps_smallest_real -eps_conv_abs -st_ksp_type preonly -st_pc_type hypre",
+    # In PETSc 3.25 both multigrid preconditioners fail on a block of several columns.
+    "LOBPCG": "-eps_type lobpcg -eps_smallest_real -eps_conv_abs -st_ksp_type preonly -st_pc_type hypre "
+    "-st_ksp_matsolve_batch_size 1",
     "Davidson": "-eps_type gd -eps_smallest_real -eps_conv_abs -st_ksp_type preonly -st_pc_type hypre",
 }
 
@@ -40,11 +42,12 @@ def slepc(method: str, tol: float, rows: sp.csr_array, k: int) -> tuple[np.ndarr
     from slepc4py import SLEPc
 
     own, n = rows.shape
-    matrix = PETSc.Mat().createAIJ(((own, n), (own, n)), csr=(rows.indptr, rows.indices, -rows.data.astype(float)))
+    degrees, first = rows.sum(axis=1, dtype=float), n * COMM.rank // COMM.size
+    shifted = sp.csr_array(sp.diags_array((1 + SHIFT) * degrees, offsets=first, shape=(own, n)) - rows)
+    matrix = PETSc.Mat().createAIJ(((own, n), (own, n)), csr=(shifted.indptr, shifted.indices, shifted.data))
     scale = matrix.createVecRight()
-    scale.array = rows.sum(axis=1, dtype=float) ** -0.5
+    scale.array = degrees**-0.5
     matrix.diagonalScale(scale, scale)
-    matrix.shift(1 + SHIFT)
     matrix.setOption(PETSc.Mat.Option.SPD, True)
     ncv = f"-eps_ncv {max(2 * k, k + 24)}" if method == "Krylov-Schur" else ""
     PETSc.Options().insertString(f"{SLEPC_OPTIONS[method]} -eps_nev {k} {ncv} -eps_tol {tol} -eps_max_it 1000000")

@@ -56,7 +56,7 @@ def launch(ranks: int, *words: object, python: Path = Path(sys.executable), limi
             run.communicate()
             return ""
     if run.returncode:
-        raise SystemExit(printed)
+        raise SystemExit(f"{' '.join(command)} ended with status {run.returncode}\n{printed}")
     return printed
 
 

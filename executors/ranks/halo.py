@@ -75,7 +75,7 @@ class Halo:
             local.sparse_product(self._packing, sent, x)
         if self._direct is None:
             outgoing = np.ascontiguousarray(local.peek(sent))
-            incoming = np.empty(ghosts.shape, outgoing.dtype)
+            incoming = ghosts if local.is_host else np.empty(ghosts.shape, outgoing.dtype)
         else:
             self._direct.arrays.session.wait()
             outgoing, incoming = self._array[: self._sent], self._array[self._sent :]
@@ -83,7 +83,7 @@ class Halo:
         yield block
         local.flush()
         self._team.wait(request)
-        if self._direct is None and len(incoming):
+        if self._direct is None and incoming is not ghosts and len(incoming):
             local.store(ghosts, incoming)
 
     def _block_like(self, x: Block) -> Block:
