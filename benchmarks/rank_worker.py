@@ -44,7 +44,8 @@ def slepc(method: str, tol: float, rows: sp.csr_array, k: int) -> tuple[np.ndarr
     own, n = rows.shape
     degrees, first = rows.sum(axis=1, dtype=float), n * COMM.rank // COMM.size
     shifted = sp.csr_array(sp.diags_array((1 + SHIFT) * degrees, offsets=first, shape=(own, n)) - rows)
-    matrix = PETSc.Mat().createAIJ(((own, n), (own, n)), csr=(shifted.indptr, shifted.indices, shifted.data))
+    pattern = shifted.indptr.astype(PETSc.IntType), shifted.indices.astype(PETSc.IntType)
+    matrix = PETSc.Mat().createAIJ(((own, n), (own, n)), csr=(*pattern, shifted.data))
     scale = matrix.createVecRight()
     scale.array = degrees**-0.5
     matrix.diagonalScale(scale, scale)

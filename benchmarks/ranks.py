@@ -33,7 +33,7 @@ SLEPC_TOLERANCES = {
     "LOBPCG": (1e-5, 1e-7),
     "shift-invert": (1e-3, 1e-5, 1e-8),
 }
-PEER_SECONDS, START_SECONDS = 90.0, 2.0  # a case that no peer finishes counts as the first
+PEER_SECONDS, START_SECONDS = 90.0, 2.0
 FLAT_SEPARATOR = 1000  # below this a graph is nearly planar, so factorising is tried first
 PEAK = """import resource, sys
 from smgp.cli.app import main
@@ -44,7 +44,7 @@ finally:
 
 
 def launch(ranks: int, *words: object, python: Path = Path(sys.executable), limit: float | None = None) -> str:
-    """What the ranks print; nothing if they pass the limit. It prefers the `mpiexec` beside that Python."""
+    """What the ranks print; with a limit, nothing if they pass it or fail. It takes that Python's `mpiexec`."""
     folder = sysconfig.get_path("scripts") if python == Path(sys.executable) else python.parent
     environment = os.environ | ONE_THREAD | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
     command = ["mpiexec", "-n", str(ranks), *map(str, (python, *words))]
@@ -55,8 +55,11 @@ def launch(ranks: int, *words: object, python: Path = Path(sys.executable), limi
             run.terminate()
             run.communicate()
             return ""
-    if run.returncode:
+    if run.returncode and limit is None:
         raise SystemExit(f"{' '.join(command)} ended with status {run.returncode}\n{printed}")
+    if run.returncode:  # such as a factorisation that outgrows the memory
+        print(f"{' '.join(command)} ended with status {run.returncode}", file=sys.stderr)
+        return ""
     return printed
 
 
@@ -133,6 +136,8 @@ def quickest_of_slepc(case: Case, k: int, spectrum: list[float], options: argpar
             if (result := verdict(result, spectrum))["correct"]:
                 best = min(best, {"name": method, "tol": tol, **result}, key=lambda run: run["seconds"])
                 break
+    if best["name"] == "none":
+        raise SystemExit(f"none of SLEPc's methods gave a right answer in {PEER_SECONDS:g} s")
     return best
 
 
