@@ -37,7 +37,6 @@ class _RowsOfGraph:
     """Stands in for a graph whose adjacency matrix is shared among ranks."""
 
     def __init__(self, block: Any, executor: Executor) -> None:
-        self.executor = executor
         with executor.team.together():
             if not (sp.issparse(block) or isinstance(block, np.ndarray)):
                 raise TypeError("with a communicator, each rank passes its own rows of the adjacency matrix")

@@ -17,7 +17,7 @@ from smgp.hal.formats import Array
 # The ids in row order, and an array of two rows: the positions of the sources and of the targets among them.
 Numbered = tuple[Sequence[Hashable], Array]
 
-_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 # Also what NumPy and spreadsheets make of integers: 7.0, 7.000e+00.
 _WHOLE_NUMBER = r"^-?(0|[1-9]\d*)(\.0*|(\.\d+)?[eE]\+\d\d?)?$"
 
@@ -56,7 +56,7 @@ def _encoded(values: Any) -> tuple[Any, Array]:
 
 def integers_or_text(names: Strings, ends: Array, line_numbers: Array) -> Numbered:
     """Integers if all names are; a few words among integers count as damage."""
-    if pc.all(pc.match_substring_regex(names, _INTEGER), min_count=0).as_py():
+    if pc.all(pc.match_substring_regex(names, INTEGER), min_count=0).as_py():
         return _ascending(np.asarray(names.cast(pa.int64())), ends)
     if (whole := np.asarray(pc.match_substring_regex(names, _WHOLE_NUMBER))).all():
         decimals = [Decimal(name) for name in names.to_pylist()]
@@ -117,4 +117,4 @@ def _whole_floats_as_integers(values: Any) -> Any:
 def declared_ids(names: Sequence[Any], text_ids: bool) -> Sequence[Hashable]:
     """The ids of nodes that a file lists, in its order: integers if all names are."""
     text = [str(name) for name in names]
-    return text if text_ids or not all(re.match(_INTEGER, name) for name in text) else [int(name) for name in text]
+    return text if text_ids or not all(re.match(INTEGER, name) for name in text) else [int(name) for name in text]

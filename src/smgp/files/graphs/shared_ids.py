@@ -9,10 +9,9 @@ import numpy as np
 
 from smgp.executors.ranks.rows import Route, Rows
 from smgp.executors.ranks.team import Team
-from smgp.files.graphs.node_ids import Numbered
+from smgp.files.graphs.node_ids import INTEGER, Numbered
 from smgp.hal.formats import Array
 
-_INTEGER = r"0|-?[1-9][0-9]{0,17}"
 _SAMPLES = 1000  # from each rank
 
 
@@ -25,7 +24,7 @@ def numbered_across(numbered: Numbered, place: Callable[[int], str], team: Team)
     own = np.array(ids) if len(ids) and isinstance(ids[0], int) else np.zeros(0, np.int64)
     if own.dtype != np.int64 or len(own) != len(ids):
         # One word turns all of a share's ids into text.
-        odd = next((position for position, node in enumerate(ids) if not re.fullmatch(_INTEGER, str(node))), 0)
+        odd = next((position for position, node in enumerate(ids) if not re.fullmatch(INTEGER, str(node))), 0)
         edge = int((ends == odd).any(axis=0).argmax())
         raise ValueError(f"{place(edge)}: --mpi needs nodes that are 64-bit integers, not {ids[odd]!r:.80}")
     sample = np.sort(team.joined(own[:: max(1, team.max(len(own)) // _SAMPLES)]))
