@@ -1,7 +1,8 @@
 """A team over an mpi4py communicator.
 
 Every call to MPI is nonblocking, and every wait also listens for an alarm from a rank that has failed. So an error on
-one rank, such as a lack of memory, leaves no other waiting for it.
+one rank, such as a lack of memory, leaves no other waiting for it. The others still finish the calls that it had
+finished, so all come as far as it did, and which error is reported does not depend on timing.
 """
 
 from __future__ import annotations
@@ -35,6 +36,37 @@ class _OtherRankError(BaseException):
     """Unwinds a rank that has heard the alarm. No handler for ordinary errors may catch it."""
 
 
+class _Alarms:
+    """Counts a rank's waits. An alarm says after how many of them its sender failed."""
+
+    def __init__(self, comm: Any) -> None:
+        self._comm, self._message = comm, np.zeros(1, np.int64)
+        self._request = comm.Irecv(self._message)
+        self._sent: list[Any] = []
+        self._heard: list[int] = []
+        self.waits = 0
+
+    def check(self) -> None:
+        """Raise if the present wait needs a rank that has failed."""
+        if self._request.Test():
+            self._heard.append(int(self._message[0]))
+            self._request = self._comm.Irecv(self._message)
+        if self._heard and self.waits >= min(self._heard):
+            raise _OtherRankError
+
+    def send(self) -> None:
+        others = (rank for rank in range(self._comm.size) if rank != self._comm.rank)
+        self._sent = [self._comm.Isend(np.array([self.waits], np.int64), rank) for rank in others]
+
+    def close(self, senders: int) -> None:
+        """Take the alarms that are still on their way from this many other ranks."""
+        for _ in range(senders - len(self._heard)):
+            self._request.Wait()
+            self._request = self._comm.Irecv(self._message)
+        self._request.Cancel()
+        self._request.Waitall([self._request, *self._sent])
+
+
 def team_of(comm: Any) -> Team:
     """The team for an mpi4py communicator, or for None. Making one is collective."""
     if comm is None or isinstance(comm, Team):
@@ -50,7 +82,7 @@ class MpiTeam(Team):
         self._mpi: Any = import_module("mpi4py.MPI")
         self.rank, self.size = comm.rank, comm.size
         self._given = self._comm = comm
-        self._alarm: Any = None
+        self._alarms: _Alarms | None = None
         self._pending: dict[int, tuple[Any, ...]] = {}
         hosts = self.gathered(self._mpi.Get_processor_name())
         self.rank_on_host, self.size_on_host = (part.count(hosts[self.rank]) for part in (hosts[: self.rank], hosts))
@@ -66,34 +98,33 @@ class MpiTeam(Team):
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        if self._alarm is not None:
+        if self._alarms is not None:
             yield
             return
         # A failure leaves the ranks at different calls, so the work has a communicator that is then thrown away.
         work, request = self._given.Idup()
         self.wait(self._started(request))
-        self._comm, self._alarm = work, work.Irecv(bytearray())
-        error, has_alarmed = None, False
+        alarms, error, failure = _Alarms(work), None, None
+        self._comm, self._alarms = work, alarms
         try:
             yield
         except _OtherRankError:
             pass
+        except ConvergenceError as caught:  # all ranks come to it by themselves, each with its rows of the result
+            error = caught
         except BaseException as caught:
-            # All ranks come to a ConvergenceError by themselves, each with its own rows of the partial result.
-            error, has_alarmed = caught, not isinstance(caught, ConvergenceError)
-        alarm, self._alarm, self._comm = self._alarm, None, self._given
-        others = [rank for rank in range(self.size) if rank != self.rank]
-        alarms = [work.Isend(b"", rank) for rank in others if has_alarmed]
+            error, failure = caught, (alarms.waits, self.rank, _for_others(caught, self.rank))
+            alarms.send()
+        self._comm, self._alarms = self._given, None
         _ABANDONED.extend(self._pending.values())
         self._pending.clear()
-        errors = self.gathered(_for_others(error, self.rank) if error is not None and has_alarmed else None)
-        if not (senders := sum(errors[rank] is not None for rank in others)):
-            alarm.Cancel()
-        self._mpi.Request.Waitall([alarm, *alarms, *(work.Irecv(bytearray()) for _ in range(senders - 1))])
-        if not any(errors):
+        failures = [each for each in self.gathered(failure) if each is not None]
+        alarms.close(len(failures) - (failure is not None))
+        if failures:
+            _, rank, earliest = min(failures)
+            error = error if rank == self.rank else earliest
+        else:
             work.Free()
-        elif (first := next(rank for rank, each in enumerate(errors) if each)) != self.rank:
-            error = errors[first]
         if error is not None:
             raise error
 
@@ -143,11 +174,13 @@ class MpiTeam(Team):
     def wait(self, request: Any) -> None:
         start = time.monotonic()
         while not request.Test():
-            if self._alarm is not None and self._alarm.Test():
-                raise _OtherRankError
+            if self._alarms is not None:
+                self._alarms.check()
             if time.monotonic() - start > _SPIN_SECONDS:
                 time.sleep(_NAP_SECONDS)
         del self._pending[id(request)]
+        if self._alarms is not None:
+            self._alarms.waits += 1
 
     def _started(self, request: Any, *buffers: Any) -> Any:
         self._pending[id(request)] = request, *buffers

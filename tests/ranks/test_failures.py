@@ -1,6 +1,7 @@
 """An error on one rank is raised on all, and leaves none waiting."""
 
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hard_graphs import grid
 from mpi_ranks import own_rows
 
 from smgp import ConvergenceError, DeviceNotFoundError, HWExecutor, SoftwareExecutor, SpectralMethods
+from smgp.executors.ranks.mpi import team_of
 from smgp.hal import registry
 from smgp.hal.device import DeviceInfo
 from smgp.linalg import eigsh, svds
@@ -67,6 +69,20 @@ def test_a_lack_of_memory_in_the_middle_of_a_solve(start_ranks, failing, step, t
         SoftwareExecutor(comm=comm).eigenpairs(own_rows(GRAPH, comm), 3, progress=progress)
 
     assert_all_raise(start_ranks(3, tcp), job, MemoryError, "no room")
+
+
+@pytest.mark.parametrize("late", [0, 1, 2])
+@pytest.mark.parametrize(("sums", "first"), [((2, 2, 2), 0), ((3, 2, 2), 1), ((3, 3, 2), 2)])
+def test_which_error_is_raised_does_not_depend_on_timing(start_ranks, late, sums, first):
+    def job(comm):
+        team = team_of(comm)
+        with team.together():
+            for _ in range(sums[comm.rank]):
+                time.sleep(0.02 * (comm.rank == late))
+                team.of_first(np.zeros(100_000 if late else 1))
+            raise ValueError(f"from rank {comm.rank}")
+
+    assert_all_raise(start_ranks(3), job, ValueError, f"from rank {first}")
 
 
 def test_an_error_that_cannot_be_pickled(start_ranks):
