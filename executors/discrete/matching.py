@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from smgp.executors.base import Executor
 from smgp.executors.discrete.match_plan import Query, Step, plan
 from smgp.executors.limits import require_memory
-from smgp.executors.operators.graphs import entry_rows
+from smgp.executors.ranks.rows import entry_rows
 from smgp.executors.session import DeviceSession
 from smgp.executors.stats import Stats
 from smgp.hal.formats import Array

@@ -13,7 +13,7 @@ from smgp.executors.interchange import Native, as_csr, gpu_index, native, on_gpu
 from smgp.executors.operators import graphs
 from smgp.executors.operators.graphs import GraphFacts
 from smgp.executors.operators.laplacian import Laplacian, host_laplacian
-from smgp.executors.ranks.rows import Rows
+from smgp.executors.ranks.rows import Rows, entry_rows
 from smgp.executors.ranks.team import ALONE, Team
 from smgp.hal.device import PreparedGraph
 from smgp.hal.formats import Format
@@ -101,7 +101,7 @@ def _prepare_on_host(arrays: DeviceArrays, adjacency: sp.csr_array, normalized: 
     # w / sqrt(d_i d_j) is unchanged if w is divided by s_i s_j, and d_i by s_i². Powers of two s_i that
     # bring each row's largest weight into [1/2, 2) keep light nodes as accurate as heavy ones.
     exponents = np.frexp(matrix.max(axis=1).toarray().ravel())[1] // 2
-    of_rows = exponents[graphs.entry_rows(matrix)]
+    of_rows = exponents[entry_rows(matrix)]
     weights = row_weights = arrays.upload(np.ldexp(matrix.data, -of_rows - exponents[matrix.indices])[None], _BOUND)
     if exponents.any():
         row_weights = arrays.upload(np.ldexp(matrix.data, -2 * of_rows)[None], _BOUND)

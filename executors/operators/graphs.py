@@ -201,10 +201,6 @@ def edge_scale(graph: GraphFacts, normalized: bool, format: Format) -> float:
     return math.ldexp(1.0, -(lowest + highest) // 2) if fits else 0.0
 
 
-def entry_rows(matrix: sp.csr_array) -> Array:
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
 def diagonal_matrix(entries: Array, rows: Rows) -> sp.csr_array:
     """This rank's rows of it, in a fraction of the time that `diags_array` and its conversion take on a small graph."""
     return sp.csr_array((entries, rows.numbers, np.arange(rows.own + 1, dtype=np.int32)), (rows.own, int(rows)))

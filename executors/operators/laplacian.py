@@ -13,6 +13,7 @@ from smgp.executors.operators import graphs
 from smgp.executors.operators.graphs import GraphFacts
 from smgp.executors.operators.matrices import SparseOperator
 from smgp.executors.operators.pencil import Pencil, pencil_resolution
+from smgp.executors.ranks.rows import entry_rows
 from smgp.hal.formats import Array
 
 
@@ -105,14 +106,16 @@ class Laplacian(SparseOperator):
 def host_laplacian(arrays: Arrays, adjacency: sp.csr_array, normalized: bool) -> Laplacian:
     arrays.stats.host.update(["prepare", "laplacian"])
     weights, graph, scale = graphs.prepare(adjacency, normalized, arrays.team)
-    nodes, factor = graph.nodes, graphs.edge_scale(graph, normalized, arrays.format)
+    nodes, factor = graph.nodes.placed, graphs.edge_scale(graph, normalized, arrays.format)
+    weights = graph.nodes.placed_matrix(weights)
+    degrees = graph.degrees if graph.nodes.moved is None else graph.nodes.moved.forward(graph.degrees)
     upload = partial(arrays.upload_sparse_share, nodes, nodes)
     edges = upload(weights * factor, 1.0) if factor else None
     if not normalized:
         unit, upper = graph.degree_unit
-        matrix = (graphs.diagonal_matrix(graph.degrees, nodes) - weights) / unit
+        matrix = (graphs.diagonal_matrix(degrees, nodes) - weights) / unit
         return Laplacian(arrays, graph, False, upload(matrix, upper), edges, unit * scale, upper)
-    roots = np.sqrt(graph.degrees)
-    weights.data /= roots[graphs.entry_rows(weights)] * nodes.lookup(weights.indices)(roots)
-    matrix = graphs.diagonal_matrix((graph.degrees > 0).astype(float), nodes) - weights
+    roots = np.sqrt(degrees)
+    weights.data /= roots[entry_rows(weights)] * nodes.lookup(weights.indices)(roots)
+    matrix = graphs.diagonal_matrix((degrees > 0).astype(float), nodes) - weights
     return Laplacian(arrays, graph, True, upload(matrix, 2.0), edges)

@@ -7,8 +7,10 @@ results are taken from rank 0, so that devices whose last bits differ still take
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from smgp.executors.arrays.base import Arrays, Block, ClampedError, Coarsening, 
 from smgp.executors.arrays.coarsening import coarsen
 from smgp.executors.arrays.device import DeviceArrays
 from smgp.executors.arrays.placement import CudaPlacement, cuda_index
-from smgp.executors.ranks.halo import Halo
+from smgp.executors.ranks.halo import Halo, halos_for, split_entries
 from smgp.executors.ranks.mpi import MpiTeam
 from smgp.executors.ranks.rows import Rows
 from smgp.executors.ranks.team import Team
@@ -39,12 +41,12 @@ class SharedBlock(NamedTuple):
 
 @dataclass
 class SharedSparse:
-    """A matrix with shared columns. `inner` has the entries in this rank's, and `halo` the others."""
+    """A matrix with shared columns. `inner` has the entries in this rank's, and `halos` the others."""
 
     rows: Rows
     cols: Rows
     inner: Sparse
-    halo: Halo | None  # None if every rank holds all rows, so that the ranks' products are added up
+    halos: list[Halo]  # none if every rank holds all rows, so that the ranks' products are added up
 
 
 def across(team: Team, local: Arrays) -> Arrays:
@@ -54,6 +56,16 @@ def across(team: Team, local: Arrays) -> Arrays:
 
 def _own(block: Block) -> Block:
     return block.own if isinstance(block, SharedBlock) else block
+
+
+def _exchanges(matrix: SharedSparse, x: Block, inner_work: Callable[[], None]) -> Iterator[tuple[Halo, Block]]:
+    """Each halo that has entries, with its short block. The inner work overlaps the first exchange."""
+    for halo in matrix.halos:
+        with halo.exchanging(x) as block:
+            if halo is matrix.halos[0]:
+                inner_work()
+        if halo.entries.nnz:
+            yield halo, block
 
 
 class MpiArrays(Arrays):
@@ -77,9 +89,8 @@ class MpiArrays(Arrays):
         if not self.is_host or (found := self.local.narrowed(matrix.inner)) is None:
             return None
         assert isinstance(self.team, MpiTeam)
-        assert matrix.halo is not None
-        halo = Halo(found[0], matrix.cols, matrix.halo.entries, 1.0, None)
-        return MpiArrays(self.team, found[0]), SharedSparse(matrix.rows, matrix.cols, found[1], halo)
+        halos = halos_for(found[0], matrix.cols, [halo.entries for halo in matrix.halos], 1.0, None)
+        return MpiArrays(self.team, found[0]), SharedSparse(matrix.rows, matrix.cols, found[1], halos)
 
     def upload_sparse(self, matrix: sp.csr_array, bound: float) -> Sparse:
         return self.local.upload_sparse(matrix, bound)
@@ -89,29 +100,20 @@ class MpiArrays(Arrays):
         if not cols.is_shared:
             assert rows.moved is None
             return self.upload_sparse(matrix, bound)
-        entries = matrix.tocoo(copy=False)
         if not rows.is_shared:
             if cols.moved is not None:
-                matrix = cols.placed.assemble(
-                    entries.data, cols.moved.numbers[entries.col], entries.row, rows
-                ).T.tocsr()
-            return SharedSparse(rows, cols.placed, self.upload_sparse(matrix, bound), None)
-        if rows.moved is not None and cols.moved is not None:
-            places = rows.moved.numbers[entries.row], cols.lookup(entries.col)(cols.moved.numbers)
-            rows, cols, matrix = rows.placed, cols.placed, rows.placed.assemble(entries.data, *places, cols)
-        del entries
-        is_inner = (matrix.indices >= cols.first) & (matrix.indices < cols.first + cols.own)
-        inner = self.upload_sparse(_part(matrix, is_inner, cols.first, cols.own), bound)
-        return SharedSparse(
-            rows, cols, inner, Halo(self.local, cols, _part(matrix, ~is_inner, 0, cols), bound, self._direct)
-        )
+                matrix = cols.moved.forward_rows(matrix.T.tocsr()).T.tocsr()
+            return SharedSparse(rows, cols.placed, self.upload_sparse(matrix, bound), [])
+        assert rows.moved is cols.moved is None
+        inner, rounds = split_entries(matrix, cols)
+        halos = halos_for(self.local, cols, rounds, bound, self._direct)
+        return SharedSparse(rows, cols, self.upload_sparse(inner, bound), halos)
 
     def download_sparse(self, matrix: Sparse) -> sp.csr_array:
         """Of a shared matrix, the rows that this rank holds, numbered as they are placed."""
         if not isinstance(matrix, SharedSparse):
             return self.local.download_sparse(matrix)
-        assert matrix.halo is not None
-        inner, outer = self.local.download_sparse(matrix.inner), matrix.halo.entries
+        inner, outer = self.local.download_sparse(matrix.inner), reduce(add, (halo.entries for halo in matrix.halos))
         columns = inner.indices.astype(matrix.cols.index_type) + matrix.cols.first
         # Both ends of an edge must see the same rounding.
         return sp.csr_array((inner.data, columns, inner.indptr), outer.shape) + outer.astype(self.format.storage)
@@ -163,11 +165,10 @@ class MpiArrays(Arrays):
         self.store(out, values if rows.moved is None else rows.moved.forward(values))
 
     def steps(self, matrix: Sparse, out: Block, x: Block, step: Step, count: int, on_step: Callable[[], None]) -> None:
-        halo, target, source = matrix.halo, out.own, x.own
+        target, source = out.own, x.own
         for _ in range(count):
-            with halo.exchanging(source) as ghosts:
-                self.local.steps(matrix.inner, target, source, step, 1, on_step)
-            if halo.entries.nnz:
+            inner = partial(self.local.steps, matrix.inner, target, source, step, 1, on_step)
+            for halo, ghosts in _exchanges(matrix, source, inner):
                 self.local.sparse_product(halo.matrix, target, ghosts, 1.0, step.alpha)
             target, source = source, target
 
@@ -175,14 +176,13 @@ class MpiArrays(Arrays):
         local = self.local
         if not isinstance(matrix, SharedSparse):
             local.sparse_product(matrix, _own(out), x, gamma, alpha)
-        elif matrix.halo is None:
+        elif not matrix.halos:
             assert not gamma
             self._add_up(out, lambda part: local.sparse_product(matrix.inner, part, x.own, 0.0, alpha))
         else:
-            with matrix.halo.exchanging(x.own) as ghosts:
-                local.sparse_product(matrix.inner, out.own, x.own, gamma, alpha)
-            if matrix.halo.entries.nnz:
-                local.sparse_product(matrix.halo.matrix, out.own, ghosts, 1.0, alpha)
+            inner = partial(local.sparse_product, matrix.inner, out.own, x.own, gamma, alpha)
+            for halo, ghosts in _exchanges(matrix, x.own, inner):
+                local.sparse_product(halo.matrix, out.own, ghosts, 1.0, alpha)
 
     def laplacian_step(
         self, network: Network, out: Block, x: Block, step: Step, z: Block | None = None, divisor: Block | None = None
@@ -191,20 +191,18 @@ class MpiArrays(Arrays):
         if not isinstance(edges, SharedSparse):
             local.laplacian_step(network, out, x, step, z, divisor)
             return
-        assert edges.halo is not None
-        with edges.halo.exchanging(x.own) as ends:
-            local.laplacian_step(Network(edges.inner, _own(shunts)), out.own, x.own, step, _own(z), _own(divisor))
-        if not edges.halo.entries.nnz:
-            return
-        # The edges to other ranks are taken as differences too. Their two halves would cancel in float32.
-        graph, picking, back = edges.halo.border
-        flows, picked = local.empty(ends.shape[0], ends.shape[1], 1.0), None
-        if divisor is not None:
-            picked = local.empty(ends.shape[0], 1, 1.0)
-            local.sparse_product(picking, picked, divisor.own)
-        local.laplacian_step(Network(graph), flows, ends, Step(step.alpha, 0.0, 0.0), divisor=picked)
-        local.sparse_product(back, out.own, flows, 1.0)
-        local.free(flows, *([] if picked is None else [picked]))
+        within = Network(edges.inner, _own(shunts))
+        inner = partial(local.laplacian_step, within, out.own, x.own, step, _own(z), _own(divisor))
+        for halo, ends in _exchanges(edges, x.own, inner):
+            # The edges to other ranks are taken as differences too. Their two halves would cancel in float32.
+            graph, picking, back = halo.border
+            flows, picked = local.empty(ends.shape[0], ends.shape[1], 1.0), None
+            if divisor is not None:
+                picked = local.empty(ends.shape[0], 1, 1.0)
+                local.sparse_product(picking, picked, divisor.own)
+            local.laplacian_step(Network(graph), flows, ends, Step(step.alpha, 0.0, 0.0), divisor=picked)
+            local.sparse_product(back, out.own, flows, 1.0)
+            local.free(flows, *([] if picked is None else [picked]))
 
     def scale_rows(self, out: Block, x: Block, scale: Block, alpha: float = 1.0, divide: bool = False) -> None:
         self.local.scale_rows(_own(out), _own(x), _own(scale), alpha, divide)
@@ -274,11 +272,3 @@ class MpiArrays(Arrays):
     def _raise_if_clamped(self) -> None:
         if self.format.is_fixed and self.team.max(self.local.has_clamped()):
             raise ClampedError(f"a result outgrew the range of {self.format}")
-
-
-def _part(matrix: sp.csr_array, is_kept: Array, first: int, width: int) -> sp.csr_array:
-    """Some of a matrix's entries, with their columns counted from `first`."""
-    kept = np.flatnonzero(is_kept)
-    columns = (matrix.indices[kept] - first).astype(np.int32 if width < 2**31 else np.int64, copy=False)
-    starts = kept.searchsorted(matrix.indptr).astype(np.int32)
-    return sp.csr_array((matrix.data[kept], columns, starts), (matrix.shape[0], int(width)))

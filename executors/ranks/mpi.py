@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import os
 import pickle
 import sys
 import time
@@ -26,8 +27,9 @@ from smgp.executors.solvers.results import ConvergenceError
 from smgp.hal.formats import Array
 
 T = TypeVar("T")
-# MPI's own waits spin, which starves a device's threads, and other ranks where they share cores.
-_SPIN_SECONDS, _NAP_SECONDS = 2e-4, 2e-5
+# MPI's own waits spin, which starves a device's threads, and other ranks where they share cores. But a long message
+# moves only while both ends poll, so a wait first yields its core, and sleeps only later.
+_YIELD_SECONDS, _NAP_SECONDS = 1e-2, 2e-5
 # MPI cannot cancel a collective, and may still write to its buffers.
 _ABANDONED: list[Any] = []
 
@@ -104,7 +106,8 @@ class MpiTeam(Team):
         # A failure leaves the ranks at different calls, so the work has a communicator that is then thrown away.
         work, request = self._given.Idup()
         self.wait(self._started(request))
-        alarms, error, failure = _Alarms(work), None, None
+        alarms, failure = _Alarms(work), None
+        error: BaseException | None = None
         self._comm, self._alarms = work, alarms
         try:
             yield
@@ -176,7 +179,9 @@ class MpiTeam(Team):
         while not request.Test():
             if self._alarms is not None:
                 self._alarms.check()
-            if time.monotonic() - start > _SPIN_SECONDS:
+            if time.monotonic() - start < _YIELD_SECONDS:
+                os.sched_yield()
+            else:
                 time.sleep(_NAP_SECONDS)
         del self._pending[id(request)]
         if self._alarms is not None:

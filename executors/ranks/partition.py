@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components, laplacian
 
 from smgp.executors.arrays.coarsening import aggregate
 from smgp.executors.arrays.host_threads import one_blas_thread
-from smgp.executors.ranks.rows import Move, Route, Rows
+from smgp.executors.ranks.rows import Move, Route, Rows, entry_rows, index_type
 from smgp.executors.solvers.small import lowest_pairs
 from smgp.hal.formats import Array
 
@@ -34,11 +34,7 @@ class _Level(NamedTuple):
 def partition(nodes: Rows, symmetric: sp.csr_array) -> tuple[Move, Array | None]:
     """Where the rows are to go, and each one's component, named by its lowest node; None if there is only one."""
     team, loads = nodes.team, np.diff(symmetric.indptr) + np.int64(_ROW_LOAD)
-    is_edge = symmetric.indices != np.repeat(nodes.numbers, np.diff(symmetric.indptr))
-    # The counts stay exact, and so symmetric: otherwise the pointers to the strongest neighbours could form a circle.
-    graph = sp.csr_array((is_edge.astype(np.float64), symmetric.indices, symmetric.indptr), symmetric.shape, copy=True)
-    graph.eliminate_zeros()
-    level = _Level(nodes, graph, loads, nodes.numbers)
+    level = _Level(nodes, _edge_counts(nodes, symmetric), loads, nodes.numbers)
     descents: list[tuple[Route, Array]] = []
     most = min(max(_COARSE_NODES, _COARSE_NODES_PER_RANK * team.size), _MOST_COARSE_NODES)
     while team.sum(np.count_nonzero(np.diff(level.graph.indptr))) > most:
@@ -56,17 +52,30 @@ def partition(nodes: Rows, symmetric: sp.csr_array) -> tuple[Move, Array | None]
     return Move(placed, numbers, Route(placed, numbers)), roots if team.max(roots.any()) else None
 
 
+def _edge_counts(nodes: Rows, symmetric: sp.csr_array) -> sp.csr_array:
+    """Integers keep every level exactly symmetric. Otherwise the pointers to neighbours could form a circle."""
+    is_edge = symmetric.indices != np.repeat(nodes.numbers, np.diff(symmetric.indptr))
+    counts, has_loops = is_edge.astype(index_type(nodes.team.sum(symmetric.nnz))), not is_edge.all()
+    graph = sp.csr_array((counts, symmetric.indices, symmetric.indptr), symmetric.shape, copy=has_loops)
+    if has_loops:
+        graph.eliminate_zeros()
+    return graph
+
+
 def _contracted(level: _Level, seed: int) -> tuple[_Level, Route, Array]:
     """The next level, the nodes' way to their aggregates, and for each that arrives the load before it in its own."""
     nodes, graph, loads, lowest = level
-    rows, cols = np.repeat(np.arange(nodes.own, dtype=np.int32), np.diff(graph.indptr)), graph.indices
+    rows, cols = entry_rows(graph), graph.indices
     at_cols, lightness = nodes.lookup(cols), 1 / loads
     # Light nodes join first, so that aggregates grow evenly.
     strengths = graph.data * (lightness[rows] * at_cols(lightness))
     aggregates, _, found = aggregate(nodes, rows, cols, strengths, seed, at_cols)
+    del strengths
     coarse, sources, targets = Rows.even(found, nodes.team), aggregates[rows], at_cols(aggregates)
     crossing = sources != targets
-    graph = coarse.assemble(graph.data[crossing], sources[crossing], targets[crossing], coarse)
+    del rows, at_cols
+    sources, targets = sources[crossing], targets[crossing]
+    graph = coarse.assemble(graph.data[crossing], sources, targets, coarse)
 
     route = Route(coarse, aggregates)
     arrived, order = route.send(loads), np.argsort(route.rows, kind="stable")

@@ -14,6 +14,15 @@ from smgp.hal.formats import Array
 _TABLE_GROWTH = 2  # a table with a place for each row beats sorting, and may be this many times as long as the list
 
 
+def index_type(count: int) -> type[np.signedinteger[Any]]:
+    """The narrower integer type that holds the count."""
+    return np.int32 if count < 2**31 else np.int64
+
+
+def entry_rows(matrix: sp.csr_array) -> Array:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
 class Rows(int):
     """A number of rows, dealt to a team in consecutive ranges. This rank holds `own` of them, from `first` on.
 
@@ -49,7 +58,7 @@ class Rows(int):
 
     @property
     def index_type(self) -> type[np.signedinteger[Any]]:
-        return np.int32 if self < 2**31 else np.int64
+        return index_type(self)
 
     @property
     def numbers(self) -> Array:
@@ -86,8 +95,17 @@ class Rows(int):
     def assemble(self, values: Array, rows: Array, cols: Array, width: int) -> sp.csr_array:
         """Its own rows of the matrix that has all the ranks' entries. Repeated ones add up."""
         route = Route(self, rows)
-        cols = cols.astype(np.int32 if width < 2**31 else np.int64, copy=False)
+        cols = cols.astype(index_type(width), copy=False)
         return sp.csr_array((route.send(values), (route.rows, route.send(cols))), (self.own, int(width)))
+
+    def placed_matrix(self, matrix: sp.csr_array) -> sp.csr_array:
+        """Its placed rows of a square matrix, with the columns numbered as they are placed."""
+        if self.moved is None:
+            return matrix
+        columns = self.lookup(matrix.indices)(self.moved.numbers)
+        placed = self.moved.forward_rows(sp.csr_array((matrix.data, columns, matrix.indptr), matrix.shape))
+        placed.sort_indices()
+        return placed
 
     def transposed(self, matrix: sp.csr_array, cols: Rows) -> sp.csr_array:
         """This rank's rows of the transpose, from its rows of the matrix."""
@@ -114,6 +132,16 @@ class Route:
     def send(self, values: Array) -> Array:
         return self._team.exchange(values[self._order], self.sent, self.received)
 
+    def send_rows(self, matrix: sp.csr_array) -> sp.csr_array:
+        """As `send`, where the items are a sparse matrix's rows."""
+        team, ones, outgoing = self._team, np.ones(self._team.size, int), matrix[self._order]
+        sent = np.diff(outgoing.indptr[np.r_[0, self.sent.cumsum()]]).astype(np.int64)
+        received = team.exchange(sent, ones, ones)
+        starts = np.r_[0, team.exchange(np.diff(outgoing.indptr).astype(np.int64), self.sent, self.received).cumsum()]
+        data = team.exchange(outgoing.data, sent, received)
+        indices = team.exchange(outgoing.indices.astype(index_type(matrix.shape[1]), copy=False), sent, received)
+        return sp.csr_array((data, indices, starts.astype(index_type(starts[-1]))), (len(self.rows), matrix.shape[1]))
+
     def reply(self, answers: Array) -> Array:
         """The way back, with an answer to each item that arrived."""
         arrived = self._team.exchange(answers, self.received, self.sent)
@@ -133,6 +161,10 @@ class Move(NamedTuple):
         moved = np.empty((self.rows.own, *values.shape[1:]), values.dtype)
         moved[self.route.rows] = self.route.send(values)
         return moved
+
+    def forward_rows(self, matrix: sp.csr_array) -> sp.csr_array:
+        """The same for the rows of a sparse matrix."""
+        return self.route.send_rows(matrix)[np.argsort(self.route.rows)]
 
     def back(self, values: Array) -> Array:
         return self.route.reply(values[self.route.rows])

@@ -17,7 +17,8 @@ from smgp.executors import Eigenpairs, Executor
 from smgp.executors.base import in_format
 from smgp.executors.dispatch.choice import executor_for
 from smgp.executors.operators.components import component_roots
-from smgp.executors.operators.graphs import entry_rows, weight_problem
+from smgp.executors.operators.graphs import weight_problem
+from smgp.executors.ranks.rows import entry_rows
 from smgp.hal.formats import Array, Format
 from smgp.hal.isa import MAX_BATCH_NODES
 

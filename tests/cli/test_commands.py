@@ -87,6 +87,11 @@ def test_missed_accuracy_is_a_warning(smgp):
     assert succeed(smgp, "spectral path.txt -k 2 --device model --rtol 0.1")["warnings"] == []
 
 
+def test_the_weights_of_dropped_components_do_not_count(smgp, tmp_path):
+    (tmp_path / "wide.csv").write_text("1,2,1\n2,3,1\n4,5,1e-300\n6,7,1e300\n")
+    assert succeed(smgp, "spectral wide.csv -k 3 --largest-component")["eigenvalues"] == pytest.approx([0, 1, 2])
+
+
 def test_outputs(smgp, tmp_path):
     command = "spectral graph.csv --device model --largest-component -k 1 --clusters 2"
     assert succeed(smgp, f"{command} --out r.npz --plot r.png")["cluster_sizes"] == [3, 3]

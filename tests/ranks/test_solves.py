@@ -1,7 +1,9 @@
 """Eigenpairs and clusters across ranks are those of one process."""
 
+import dataclasses
 import os
 import warnings
+from unittest import mock
 
 import networkx as nx
 import numpy as np
@@ -254,6 +256,41 @@ def test_neighbours_share_a_rank_however_the_ids_are_shuffled(start_ranks, count
     assert sorted(numbers) == list(range(30_000))
     assert np.mean(owners[entries.row] != owners[entries.col]) < 0.02
     np.testing.assert_allclose(np.diff(starts[0]), 30_000 / count, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "count", "tail"),
+    [("software", None, 3, 0), ("model", "Q8.24", 4, 0), *((name, None, 4, 1000) for name in FLOATS)],
+)
+def test_without_locality_ranks_exchange_in_rounds(start_ranks, name, format, count, tail):
+    """With a long tail the solve takes V-cycles, whose steps work on differences."""
+    graph = nx.barabasi_albert_graph(5000, 8, seed=0)
+    nx.add_path(graph, range(4999, 5000 + tail))
+    adjacency = sp.csr_array(adjacency_of(graph))
+
+    def job(comm):
+        from smgp.executors.ranks import halo
+
+        sizes, exchanging = [], halo.Halo.exchanging
+
+        def noted(self, x):
+            sizes.append(self.size)
+            return exchanging(self, x)
+
+        with (
+            mock.patch.object(halo, "_LEAST_ROUND_ROWS", 1),
+            mock.patch.object(halo.Halo, "exchanging", noted),
+            opened(name, comm, format) as executor,
+        ):
+            return executor.eigenpairs(own_rows(adjacency, comm), 4), max(sizes)
+
+    results, sizes = zip(*start_ranks(count).run(job), strict=True)
+    pairs = dataclasses.replace(results[0], vectors=np.concatenate([each.vectors for each in results]))
+    assert max(sizes) <= 2.4 * len(graph) / count  # all at once would be nearly 4 or 6 times a rank's rows
+    assert pairs.method == ("multilevel" if tail else "chebyshev")
+    assert_pairs_of(adjacency, pairs, tolerance=1e-4 if format else 1e-5)
+    expected = SoftwareExecutor().eigenpairs(adjacency, 4).values
+    np.testing.assert_allclose(pairs.values, expected, rtol=RTOL, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", FLOATS)

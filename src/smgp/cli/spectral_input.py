@@ -31,7 +31,7 @@ class Input(NamedTuple):
     lines: list[str]  # the same, for the summary
 
     def largest_component(self, team: Team) -> Input:
-        if (facts := graphs.prepare(self.adjacency, True, team)[1]).roots is None:
+        if (facts := graphs.prepare(self.adjacency.astype(bool), True, team)[1]).roots is None:
             return self
         rows = np.flatnonzero(facts.ranking.places == 0)
         ids = [self.ids[row] for row in rows.tolist()]

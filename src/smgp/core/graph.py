@@ -21,7 +21,8 @@ from smgp.core.node_search import NodeSearch
 from smgp.core.tables import EdgeTable, NodeTable, Tables, compact
 from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
-from smgp.executors.operators.graphs import as_adjacency, checked_weights, entry_rows, weight_problem
+from smgp.executors.operators.graphs import as_adjacency, checked_weights, weight_problem
+from smgp.executors.ranks.rows import entry_rows
 from smgp.executors.scaling import real_array
 from smgp.files.graphs.reading import Options
 from smgp.files.old_pickles import upgraded

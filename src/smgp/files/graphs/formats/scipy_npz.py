@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import numpy as np
 import scipy.sparse as sp
 
-from smgp.executors.operators.graphs import checked_weights, entry_rows
+from smgp.executors.operators.graphs import checked_weights
+from smgp.executors.ranks.rows import entry_rows
 from smgp.files.graphs.edges import Direction, Edges, require_room, two_sided, weights_of
 from smgp.files.graphs.source import Source
 from smgp.hal.memory_limits import require_memory
