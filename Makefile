@@ -8,7 +8,7 @@ PYTEST := OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/pytest $(PYTE
 # The install links to each source file, so it is made again when a folder gains or loses one.
 SOURCE_FOLDERS := $(shell find src/smgp driver hal golden_models rtl sim executors -type d -not -name __pycache__)
 
-.PHONY: demo quick test lint docs timing hard-graphs interrupts drivers mutants soak u280 pytorch system-packages
+.PHONY: demo quick test lint docs timing hard-graphs configurations interrupts drivers mutants soak u280 pytorch system-packages
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,9 @@ timing: $(VENV)/tools-installed
 hard-graphs: $(VENV)/tools-installed
 	SMGP_TEST_HARD_GRAPHS=1000 $(PYTEST) tests/executors/test_accuracy.py tests/executors/test_shift_invert.py -k wrong_in_silence
 	SMGP_TEST_HARD_GRAPHS=100 $(PYTEST) tests/ranks/test_solves.py
+
+configurations: $(VENV)/tools-installed system-packages
+	SMGP_TEST_CONFIGURATIONS=1000 $(PYTEST) --timeout 0 tests/hal/test_winners.py
 
 interrupts: $(VENV)/tools-installed
 	$(BIN)/python tests/interrupting.py 2000 --lines $(or $(SMGP_TEST_DEVICES),opencl+gpu software)
@@ -77,8 +80,8 @@ $(VENV)/tools-installed: pyproject.toml constraints.txt | $(VENV)/installed
 	$(PIP) --editable ".[dev]" --config-settings editable_mode=strict
 	@touch $@
 
-# The tests load a small part of PyTorch, so compiling all of it would take longer than they do.
+# The tests load a small part of these, so compiling all of them would take longer than they do.
 $(VENV)/pytorch-installed: constraints.txt | $(VENV)/tools-installed
-	@echo "Installing PyTorch into $(VENV)"
-	$(PIP) --no-compile torch
+	@echo "Installing PyTorch and Triton into $(VENV)"
+	$(PIP) --no-compile torch triton
 	@touch $@

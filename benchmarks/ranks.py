@@ -136,8 +136,6 @@ def quickest_of_slepc(case: Case, k: int, spectrum: list[float], options: argpar
             if (result := verdict(result, spectrum))["correct"]:
                 best = min(best, {"name": method, "tol": tol, **result}, key=lambda run: run["seconds"])
                 break
-    if best["name"] == "none":
-        raise SystemExit(f"none of SLEPc's methods gave a right answer in {PEER_SECONDS:g} s")
     return best
 
 
@@ -152,8 +150,10 @@ def slepc(options: argparse.Namespace) -> None:
                 ours = {device: verdict(case.solve(device, options.ranks, k), spectrum) for device in options.devices}
                 assert all(run["correct"] for run in ours.values()), ours
                 peer = quickest_of_slepc(case, k, spectrum, options)
-                ratios.append(peer["seconds"] / min(run["seconds"] for run in ours.values()))
-                print(json.dumps({"graph": name, "k": k, "ratio": ratios[-1], **ours, "peer": peer}), flush=True)
+                ratio = None  # if none of its methods gives a right answer in time
+                if peer["name"] != "none":
+                    ratios.append(ratio := peer["seconds"] / min(run["seconds"] for run in ours.values()))
+                print(json.dumps({"graph": name, "k": k, "ratio": ratio, **ours, "peer": peer}), flush=True)
     print(json.dumps(spread(ratios)))
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from plot import draw
 
-from smgp.files.atomic import replacing
+from smgp.hal.atomic import replacing
 
 VERSION = 2
 PARTS = {"eigenpairs": {}, "sparse": {}, "matmul": {"rows": ()}, "scale": {}, "cpu": {}, "projection": {}}

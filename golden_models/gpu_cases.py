@@ -22,6 +22,7 @@ from smgp.hal.isa import MAX_BATCH_NODES, SIGNATURES, Op
 from smgp.hal.window import Window
 
 # Rows, terms and columns. A tall product is tried as XY and as XᵀY, and any other in all four ways.
+_RECTIFIED = (2000, 24, 16), (2000, 40, 1), (20, 3000, 24), (170, 520, 165), (600, 170, 516)  # one for each method
 _TALL = ((4200, 8, 16), (2100, 32, 32), (1100, 64, 56), (1100, 80, 80), (4201, 13, 7), (1101, 299, 1), (1101, 21, 40))
 _GENERAL = ((200, 40, 600), (131, 70, 521), (68, 1100, 72))
 _CONVOLUTIONS = (
@@ -45,6 +46,8 @@ def gpu_cases(draw: Drawer, reorders_rows: bool) -> Iterator[Case]:
     """`reorders_rows` says whether the device looks for a better order of a large sparse matrix's rows."""
     if draw.op is Op.MATMUL:
         yield from _products(draw)
+    elif draw.op is Op.MATMUL_RELU:
+        yield from (draw.case(draw.operands(n=rows, k=terms, w=cols)) for rows, terms, cols in _RECTIFIED)
     elif draw.op is Op.CONV2D:
         for images, filters, window in _CONVOLUTIONS:
             sizes = dict(zip("pkr", map(math.prod, window.sizes(filters).values()), strict=True))

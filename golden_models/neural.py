@@ -18,6 +18,10 @@ def relu(numbers: Arithmetic, x: Array) -> Array:
     return np.maximum(x, 0)
 
 
+def matmul_relu(numbers: Arithmetic, a: Array, b: Array) -> Array:
+    return numbers.round(numbers.rectified(numbers.matmul(a, b)), numbers.shift)
+
+
 def conv2d(numbers: Arithmetic, x: Array, weights: Array, window: Window, relu: bool = False) -> Array:
     (filters, terms), (channels, height, width) = weights.shape, window.image
     out = np.empty((len(x), filters, *window.output), numbers.format.storage)

@@ -564,6 +564,14 @@ class Op(IntEnum):
             exact=True,
         ),
     )
+    MATMUL_RELU = (
+        0x89,
+        Signature(
+            "out = max(a b, 0). A NaN stays a NaN.",
+            (Operand("a", "n", "k"), Operand("b", "k", "w"), _OUT),
+            formats=FLOATS,
+        ),
+    )
 
     @property
     def opcode(self) -> Opcode:

@@ -38,6 +38,7 @@ def _no_device_settings(monkeypatch, decisions_folder):
     for variable in [name for name in os.environ if name.startswith(prefixes)]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("SMGP_DECISIONS", str(decisions_folder / f"{uuid.uuid4().hex}.json"))
+    monkeypatch.setenv("SMGP_WINNERS", str(decisions_folder / f"{uuid.uuid4().hex}.json"))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from cuda.bindings import nvrtc
 from recording_runtime import RecordingGpu
 
 from smgp.golden_models.cases import COMPUTING_OPS, cases_for, formats_of
@@ -15,6 +16,15 @@ NUMBERS, FLOATS = (F32, F64, FIXED), (F32, F64)
 CPU_FILES = {"conv_strips", "panels", "sparse_rows"}
 
 
+def compiler_errors(source):
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 0, [])
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    return log.decode() if status else None
+
+
 def _variants():
     for format in NUMBERS:
         widest = 16 // format.storage.itemsize
@@ -25,6 +35,7 @@ def _variants():
         yield "matmul", format, {"CELLS": 4}
         for pack in (1, widest):
             step = {"PACK": pack, "LONG_ROW": 64, "ORDERED": int(pack > 1), "DIFFERENCES": 0, "RECTANGULAR": 0}
+            step["IN_FLIGHT"] = 0 if pack > 1 else 2
             yield "sparse_step", format, step
             if format in FLOATS:
                 yield from (("sparse_step", format, step | {kind: 1}) for kind in ("DIFFERENCES", "RECTANGULAR"))
@@ -39,10 +50,11 @@ def _variants():
     yield from (("scan", INDEX, {"COUNT": integer, "CHUNK": 8}) for integer in ("int", "i64"))
     yield "spanning_tree", INDEX, {"WORKERS": 256, "BATCH": 8}
     yield "pattern", INDEX, {"LONG_ROW": 64, "RUN": 4}
-    yield "sparse_step", F32, {"PACK": 2, "LONG_ROW": 64, "ORDERED": 0, "DIFFERENCES": 1, "RECTANGULAR": 0}
+    yield "sparse_step", F32, step | {"PACK": 2, "ORDERED": 0, "DIFFERENCES": 1}
+    yield from (("reduce", F32, {"RELU": 1}), ("matmul", F64, {"CELLS": 1, "RELU": 1}))
     yield "limbs", FIXED, {"PACK": 4}
     for down, transposed, pack in ((16, 0, 4), (2, 1, 1)):
-        tile = {"DOWN": down, "ROW_CELLS": 4, "ACROSS": 16, "COL_CELLS": 5, "DEPTH": 16}
+        tile = {"DOWN": down, "ROW_CELLS": 4, "ACROSS": 16, "COL_CELLS": 5, "DEPTH": 16, "RELU": transposed}
         yield (
             "float_tiles",
             F32,

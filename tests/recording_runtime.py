@@ -19,7 +19,7 @@ class RecordingRuntime:
     def __init__(self):
         self.built, self.launched = [], []
 
-    def build(self, source, name):
+    def build(self, source, name, shared_bytes=0):
         self.built.append(source)
 
         def start(grid, block, arguments):

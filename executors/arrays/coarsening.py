@@ -59,7 +59,8 @@ def aggregate(
     """
     # A random factor from 1 to 2 breaks ties, and also the long chains that smoothly varying weights would form.
     keys = mix_bits(mix_bits(np.array([seed], np.uint32)) + nodes.numbers.astype(np.uint32))
-    strengths = weights * (1 + (keys[rows] + at_cols(keys) >> 9) / 2**23)
+    strengths = (keys[rows] + at_cols(keys) >> 9) / 2**23 + 1
+    strengths *= weights
     chosen = _strongest_edges(nodes.own, rows, strengths)
     parents, resistances = nodes.numbers, np.zeros(nodes.own)
     parents[rows[chosen]], resistances[rows[chosen]] = cols[chosen], 1 / weights[chosen]

@@ -12,8 +12,7 @@ import numpy as np
 from smgp.executors.dispatch.libraries import NumPy, SciPy, library_of
 from smgp.executors.dispatch.operations import Operation, Options, Shape
 from smgp.hal.isa import MAX_DIMENSION
-
-_SIGNIFICANT_BITS = 3
+from smgp.hal.tuning.winners import size_class
 
 
 class Problem(NamedTuple):
@@ -132,12 +131,6 @@ class Reader:
 
     def _name(self, place: int) -> str:
         return self._names[place] if place < len(self._names) else f"number {place + 1}"
-
-
-def size_class(size: int) -> int:
-    """The size rounded up to one of four steps in each doubling."""
-    step = 1 << max(0, int(size).bit_length() - _SIGNIFICANT_BITS)
-    return -(-int(size) // step) * step
 
 
 def _library(array: Any, sparse: bool) -> NumPy:

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import logging
 import statistics
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cache
-from pathlib import Path
-from typing import Any
-
-from filelock import FileLock
 
 from smgp.executors.dispatch.calls import Problem
 from smgp.executors.dispatch.settings import store_path
-from smgp.files.atomic import replacing
+from smgp.hal.tuning.store import Entry, NewerStoreError, Store, warn_once
 
 STORE_VERSION = 1
 MOST_DECISIONS = 2000  # the oldest go first
 OUT_OF_MEMORY = "out of memory"
-_LOCK_SECONDS = 10
 _QUESTION = ("function", "fingerprint", *Problem._fields, "policy", "settings")
-
-_log = logging.getLogger("smgp")
 
 
 @dataclass(frozen=True)
@@ -65,25 +53,16 @@ class Decision:
         return next((candidate.median_ms for candidate in self.candidates if candidate.name == name), None)
 
 
-class NewerStoreError(ValueError):
-    """The file belongs to a later release, and must be left as it is."""
-
-
-@cache
-def warn_once(message: str) -> None:
-    """Log a warning once, where it would otherwise repeat for every new shape class."""
-    _log.warning("%s", message)
-
-
 def load() -> list[Decision]:
     """Return the stored decisions, oldest first. A damaged file or entry is skipped."""
-    return [decision for entry in _entries() if (decision := _parse(entry))]
+    return [decision for entry in _store().entries() if (decision := _parse(entry))]
 
 
 def recall(asked: Decision) -> list[Decision]:
     """Return the stored decisions with the same lookup key as `asked`, whichever devices they were made among."""
     try:
-        return [decision for entry in _entries() if _answers(entry, asked) and (decision := _parse(entry))]
+        # Parsing all entries would take longer than deciding again.
+        return [decision for entry in _store().entries() if _answers(entry, asked) and (decision := _parse(entry))]
     except (OSError, NewerStoreError):
         return []  # `remember` will meet the same error, and warn
 
@@ -93,60 +72,33 @@ def remember(decision: Decision) -> None:
     if decision.median_ms(decision.device) is None or any(c.status == OUT_OF_MEMORY for c in decision.candidates):
         return  # there is no timing to save, or the next run may have more memory
     entry = vars(decision) | {"candidates": list(map(vars, decision.candidates))}
+
+    def change(entries: list[Entry]) -> list[Entry]:
+        kept = [
+            old for old in entries if not (_answers(old, decision) and old.get("devices") in (decision.devices, ""))
+        ]
+        return [*kept, entry][-MOST_DECISIONS:]
+
     try:
-        with _locked() as path:
-            outdated = decision.devices, ""
-            kept = [old for old in _entries() if not (_answers(old, decision) and old.get("devices") in outdated)]
-            _write(path, [*kept, entry][-MOST_DECISIONS:])
+        _store().rewrite(change)
     except (OSError, NewerStoreError) as error:
         warn_once(f"Decisions are kept in memory only: {error}")
 
 
 def clear() -> int:
     """Empty the store, and return how many decisions it held."""
-    if not store_path().exists():
-        return 0
-    with _locked() as path:
-        count = len(load())
-        _write(path, [])
-    return count
+    return sum(_parse(entry) is not None for entry in _store().clear())
 
 
-def _entries() -> list[dict[str, Any]]:
-    """The store's raw entries. A lookup needs few, and parsing them all would take longer than deciding again."""
-    path = store_path()
-    try:
-        content = json.loads(path.read_bytes())
-        version = content["version"]
-        entries = list(content["decisions"]) if version == STORE_VERSION else []
-    except FileNotFoundError:
-        return []
-    except (ValueError, KeyError, TypeError, RecursionError):
-        warn_once(f"{path} is damaged; its decisions will be made again")
-        return []
-    if isinstance(version, int) and version > STORE_VERSION:
-        raise NewerStoreError(f"{path} has version {version}, from a later release; this one reads {STORE_VERSION}")
-    return [entry for entry in entries if isinstance(entry, dict)]
+def _store() -> Store:
+    return Store(store_path(), "decisions", STORE_VERSION)
 
 
-def _answers(entry: dict[str, Any], asked: Decision) -> bool:
+def _answers(entry: Entry, asked: Decision) -> bool:
     return all(entry.get(name) == getattr(asked, name) for name in _QUESTION)
 
 
-@contextmanager
-def _locked() -> Iterator[Path]:
-    path = store_path()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
-        yield path
-
-
-def _write(path: Path, entries: list[dict[str, Any]]) -> None:
-    with replacing(path) as stream:
-        stream.write(json.dumps({"version": STORE_VERSION, "decisions": entries}).encode())
-
-
-def _parse(entry: dict[str, Any]) -> Decision | None:
+def _parse(entry: Entry) -> Decision | None:
     entry = {"shapes": ""} | entry
     try:
         candidates = tuple(

@@ -49,7 +49,7 @@ def optimize(
 
     Parameters
     ----------
-    operation : {"matmul", "spmm", "relu", "conv2d", "conv2d_relu"}
+    operation : {"matmul", "matmul_relu", "spmm", "relu", "conv2d", "conv2d_relu"}
         What the function computes from its first parameters.
     policy : {"benchmark", "order_probe"}, optional
         Choose the fastest candidate that agrees with the function, or the first. By default `$SMGP_POLICY`, or else

@@ -87,7 +87,13 @@ class Matmul(Operation):
         return [np.empty((13, 19)), np.empty((19, 11))]
 
     def descriptor(self, views: Sequence[View], shapes: Sequence[Shape], options: Options) -> Descriptor:
-        return describe(Op.MATMUL, a=views[0], b=views[1], out=views[2])
+        return describe(self.op, a=views[0], b=views[1], out=views[2])
+
+
+class MatmulRelu(Matmul):
+    name, op = "matmul_relu", Op.MATMUL_RELU
+    runs_in_fixed_point = shows_bad_input = False
+    rectifies = True
 
 
 class Spmm(Operation):
@@ -178,7 +184,7 @@ class Conv2d(Operation):
 
 OPERATIONS = {
     operation.name: operation
-    for operation in (Matmul(), Spmm(), Relu(), Conv2d("conv2d", False), Conv2d("conv2d_relu", True))
+    for operation in (Matmul(), MatmulRelu(), Spmm(), Relu(), Conv2d("conv2d", False), Conv2d("conv2d_relu", True))
 }
 
 

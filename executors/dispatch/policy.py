@@ -11,13 +11,14 @@ from typing import Any
 from smgp import __version__
 from smgp.executors.dispatch import devices
 from smgp.executors.dispatch.calls import Call
-from smgp.executors.dispatch.decisions import OUT_OF_MEMORY, Candidate, Decision, warn_once
+from smgp.executors.dispatch.decisions import OUT_OF_MEMORY, Candidate, Decision
 from smgp.executors.dispatch.identity import State, name_of
 from smgp.executors.dispatch.settings import FUNCTION, Settings
 from smgp.executors.dispatch.trial import Trial, UnfitError
 from smgp.hal.device import DeviceInfo
 from smgp.hal.errors import DeviceMemoryError
 from smgp.hal.formats import Format
+from smgp.hal.tuning.store import warn_once
 
 # A round trip to any device takes longer than this, so no device is opened for a function that is quicker.
 FLOOR_MS = 0.1

@@ -64,7 +64,7 @@ def _exchanges(matrix: SharedSparse, x: Block, inner_work: Callable[[], None]) -
         with halo.exchanging(x) as block:
             if halo is matrix.halos[0]:
                 inner_work()
-        if halo.entries.nnz:
+        if not halo.is_empty:
             yield halo, block
 
 

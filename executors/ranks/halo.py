@@ -85,22 +85,28 @@ class Halo:
     def __init__(self, local: Arrays, cols: Rows, entries: sp.csr_array, bound: float, buffer: _Buffer) -> None:
         assert isinstance(cols.team, MpiTeam)
         self._local, self._team, self._own = local, cols.team, cols.own
-        self.entries, self._bound, self._buffer = entries, bound, buffer
+        self._width, self._bound, self._buffer = int(cols), bound, buffer
         ghosts, places = cols.distinct(entries.indices)
+        self._ghosts, self.is_empty = ghosts.astype(cols.index_type), not entries.nnz
         self._route = Route(cols, ghosts)
         self._sent = len(self._route.rows)
         self.size = self._sent + len(ghosts)
         buffer.rows = max(buffer.rows, self.size)
-        self._columns = (self._sent + places).astype(np.int32)
+        columns = (self._sent + places).astype(np.int32, copy=False)
+        self._short = sp.csr_array((entries.data, columns, entries.indptr), (entries.shape[0], self.size))
         self._packing = self._selecting(self._route.rows, self._own)
+
+    @property
+    def entries(self) -> sp.csr_array:
+        """With the whole matrix's columns."""
+        short = self._short
+        columns = self._ghosts[short.indices - self._sent]
+        return sp.csr_array((short.data, columns, short.indptr), (short.shape[0], self._width))
 
     @cached_property
     def matrix(self) -> Sparse:
         """The entries, with the short block's rows for their columns."""
-        shape = self.entries.shape[0], self.size
-        return self._local.upload_sparse(
-            sp.csr_array((self.entries.data, self._columns, self.entries.indptr), shape), self._bound
-        )
+        return self._local.upload_sparse(self._short, self._bound)
 
     @cached_property
     def border(self) -> tuple[Sparse, Sparse, Sparse]:
@@ -112,8 +118,8 @@ class Halo:
         rows, slots = np.unique(self._route.rows, return_index=True)
         slot_of = np.zeros(self._own, np.int32)
         slot_of[rows] = slots
-        places = np.repeat(slot_of, np.diff(self.entries.indptr)), self._columns
-        graph = sp.csr_array((self.entries.data, places), (self.size, self.size))
+        places = np.repeat(slot_of, np.diff(self._short.indptr)), self._short.indices
+        graph = sp.csr_array((self._short.data, places), (self.size, self.size))
         back = sp.csr_array((np.ones(len(rows)), (rows, slots)), (self._own, self.size))
         # The ghost rows' results are dropped, so any row's value serves them.
         picking = self._selecting(np.pad(self._route.rows, (0, self.size - self._sent)), self._own)

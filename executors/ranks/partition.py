@@ -68,7 +68,9 @@ def _contracted(level: _Level, seed: int) -> tuple[_Level, Route, Array]:
     rows, cols = entry_rows(graph), graph.indices
     at_cols, lightness = nodes.lookup(cols), 1 / loads
     # Light nodes join first, so that aggregates grow evenly.
-    strengths = graph.data * (lightness[rows] * at_cols(lightness))
+    strengths = lightness[rows]
+    strengths *= at_cols(lightness)
+    strengths *= graph.data
     aggregates, _, found = aggregate(nodes, rows, cols, strengths, seed, at_cols)
     del strengths
     coarse, sources, targets = Rows.even(found, nodes.team), aggregates[rows], at_cols(aggregates)

@@ -7,11 +7,12 @@ from weakref import WeakSet
 import numpy as np
 
 from smgp.hal import forks
+from smgp.hal.descriptors import validate
 from smgp.hal.device import CoarseGraph, DeviceInfo, PreparedGraph
 from smgp.hal.formats import FLOATS, WORD_BYTES, Array, Format
 from smgp.hal.gpu.call import Call, array_of
 from smgp.hal.gpu.implementations import implementations
-from smgp.hal.gpu.launcher import Launcher
+from smgp.hal.gpu.launcher import Launcher, Recording
 from smgp.hal.gpu.ops.sparse import coarsen, patterns, prepare
 from smgp.hal.gpu.ops.sparse.patterns import Matrix, Pattern
 from smgp.hal.gpu.replay import Replays
@@ -19,6 +20,8 @@ from smgp.hal.gpu.runtimes.base import DeviceArray, Memory, Runtime
 from smgp.hal.gpu.runtimes.transfers import SMALL_BYTES, Transfers
 from smgp.hal.host_queue import HostQueueDevice, Marker, runnable_ops
 from smgp.hal.isa import SIGNATURES, Descriptor, Op, View
+from smgp.hal.tuning.spaces import Choice, Config
+from smgp.hal.tuning.winners import Knobs
 
 _OUTPUTS = {
     op: sum(operand.written for operand in SIGNATURES[op].operands) for op in Op
@@ -50,7 +53,7 @@ class GpuDevice(HostQueueDevice):
         super().__init__(info)
         self._runtime = runtime
         self._transfers = Transfers(runtime, lambda event: self._await(event, lambda: "a transfer"))
-        self._launcher = Launcher(runtime, self._transfers)
+        self._launcher = Launcher(info, runtime, self._transfers)
         self._implementations = implementations()
         self._buffers: dict[int, Memory] = {}
         self._clamped = self._launcher.scratch(1, zeroed=True)
@@ -61,6 +64,11 @@ class GpuDevice(HostQueueDevice):
     @property
     def runtime(self) -> Runtime:
         return self._runtime
+
+    @property
+    def latest_choice(self) -> tuple[Choice, Config] | None:
+        """The last launch that had a choice of configurations, and the one that it took. Replays do not count."""
+        return self._launcher.latest
 
     def read(self, handle: int, offset: int, count: int) -> Array:
         """A small download is queued behind the running work, which saves waiting for the device twice."""
@@ -133,6 +141,14 @@ class GpuDevice(HostQueueDevice):
         self._check_range(handle, 0, 0)
         self._buffer_changed(handle)
         return self._buffers[handle]
+
+    def lower(self, op: Op, descriptor: Descriptor, knobs: Knobs) -> Recording:
+        """Run an instruction at once, in the configuration with these knobs, or with none in the default one."""
+        self._require_open()
+        validate(op, descriptor, self._buffer_words)
+        for view in filter(None, descriptor.operands[-_OUTPUTS[op] :]):
+            self._buffer_changed(view.handle)
+        return self._launcher.record(lambda: self._launch(op, descriptor), knobs)
 
     def _check_graph(self, indptr: Array | View, indices: Array | View, weights: Array | View) -> None:
         if not (isinstance(indptr, View) and isinstance(indices, View) and isinstance(weights, View)):

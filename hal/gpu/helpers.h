@@ -22,6 +22,13 @@
 #define CAN_PREFETCH 0
 #endif
 
+// RELU fuses the rectifier into a kernel's last step, in floats or vectors of them.
+#if RELU
+#define ACTIVATED(x) ((x) < 0 ? 0 : (x))
+#else
+#define ACTIVATED(x) (x)
+#endif
+
 // Chris Wellons's lowbias32 hash.
 FUNCTION u32 mix_bits(u32 word) {
     word = (word ^ word >> 16) * 0x7FEB352Du;

@@ -7,14 +7,19 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from smgp.hal.device import DeviceInfo
 from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.matrix_cache import MatrixCache
 from smgp.hal.gpu.runtimes.base import GROUP_SIZE, DeviceArray, Kernel, Launch, Runtime, widest_pack
 from smgp.hal.gpu.runtimes.transfers import Transfers
+from smgp.hal.isa import Op
+from smgp.hal.tuning import winners
+from smgp.hal.tuning.spaces import C, Choice, Config, Space
+from smgp.hal.tuning.winners import Knobs
 from smgp.hal.workers import parallel_map, worker_count
 
 T = TypeVar("T")
@@ -22,7 +27,7 @@ C_TYPES = {Format.FLOAT32: "float", Format.FLOAT64: "double"} | dict.fromkeys(
     (Format.Q8_24, Format.Q16_16, Format.INDEX, Format.BITS), "int"
 )
 _FOLDER = Path(__file__).parent
-_HEADERS = [_FOLDER / name for name in ("dialect.h", "numbers.h", "helpers.h")]
+DIALECT, *HEADERS = (_FOLDER / name for name in ("dialect.h", "numbers.h", "helpers.h"))
 # A kernel is named "file.function", so no two kernel files may share a name.
 KERNEL_FILES = {path.stem: path for path in sorted(_FOLDER.glob("ops/**/*.cl"))}
 
@@ -31,8 +36,12 @@ def source_of(file: str, format: Format, **defines: object) -> str:
     """The whole text of a kernel file, specialised for one format."""
     defines.setdefault("GROUP_THREADS", GROUP_SIZE)
     defines |= {"NUMBER": C_TYPES[format], "FIXED": int(C_TYPES[format] == "int")}
+    return joined(defines, [DIALECT, *HEADERS, KERNEL_FILES[file]])
+
+
+def joined(defines: Mapping[str, object], files: Iterable[Path]) -> str:
     header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
-    return header + "".join(path.read_text() for path in (*_HEADERS, KERNEL_FILES[file]))
+    return header + "".join(path.read_text() for path in files)
 
 
 def sum_bytes(format: Format) -> int:
@@ -54,12 +63,19 @@ class Recording:
 
     launches: list[Launch] = field(default_factory=list)
     scratch_bytes: int = 0
+    # For tuning: knobs to take in place of the stored winner, and the kernels that were then launched.
+    knobs: Knobs | None = None
+    variants: list[Variant] = field(default_factory=list)
+
+    def replay(self) -> None:
+        for launch in self.launches:
+            launch()
 
 
 class Launcher:
     """What every launch function is given: it compiles and starts kernels, and hands out scratch memory."""
 
-    def __init__(self, runtime: Runtime, transfers: Transfers) -> None:
+    def __init__(self, info: DeviceInfo, runtime: Runtime, transfers: Transfers) -> None:
         self.runtime = runtime
         self.transfers = transfers
         self.group_size = runtime.group_size
@@ -67,12 +83,18 @@ class Launcher:
         self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._families: set[Hashable] = set()
         self._recording: Recording | None = None
-        self._choices = lru_cache(1024)(lambda choose, *given: choose(*given, runtime))
+        self.latest: tuple[Choice, Config] | None = None
+        stored = winners.configurations()
+        self._chosen = lru_cache(1024)(lambda c: c.config(stored.get(c.key(info)) if stored else None, runtime))
 
-    def configure(self, choose: Callable[..., T], *given: Hashable) -> T:
-        """`choose(*given, device_facts)`, cached, for a choice that takes long beside a launch."""
-        config: T = self._choices(choose, *given)
-        return config
+    def configure(self, space: Space[C], op: Op, format: Format, *given: Hashable) -> C:
+        """The stored winner for this launch, or else the space's default."""
+        choice, recording = Choice(space, op, format, given), self._recording
+        if recording is not None and recording.knobs is not None:
+            self.latest = choice, choice.config(recording.knobs, self.runtime)
+        else:
+            self.latest = choice, self._chosen(choice)
+        return cast(C, self.latest[1])
 
     def launch(
         self, kernel: str, format: Format, threads: int, *arguments: Any, group: Any = None, **defines: object
@@ -84,6 +106,8 @@ class Launcher:
         key = kernel, format, *defines, *defines.values()
         if key not in self._kernels:
             self._kernels[key] = self._build(Variant(kernel, format, defines))
+        if self._recording is not None and self._recording.knobs is not None:
+            self._recording.variants.append(Variant(kernel, format, defines))
         flat: list[Any] = []
         for argument in arguments:
             if type(argument) is DeviceArray:
@@ -113,9 +137,9 @@ class Launcher:
         launch()
         self._record(launch)
 
-    def record(self, work: Callable[[], None]) -> Recording:
+    def record(self, work: Callable[[], None], knobs: Knobs | None = None) -> Recording:
         """Do some work, and return the launches that it made."""
-        recording = Recording()
+        recording = Recording(knobs=knobs)
         try:
             self._recording = recording
             work()
@@ -131,12 +155,9 @@ class Launcher:
         return result
 
     def aligned_pack(self, format: Format, cols: int, *arrays: DeviceArray) -> int:
-        """A pack such that the rows of these arrays are whole, aligned packs."""
+        """The widest pack such that the rows of these arrays are whole, aligned packs."""
         sizes = (size for array in arrays for size in (array.offset, array.stride))
-        widest = widest_pack(format, self.runtime)
-        pack = math.gcd(widest, cols, *sizes)
-        # Each width is a kernel to compile, and on a GPU one in between gains little.
-        return pack if pack == widest or self.runtime.on_cpu else 1
+        return math.gcd(widest_pack(format, self.runtime), cols, *sizes)
 
     def scratch(self, count: int, item_bytes: int = WORD_BYTES, zeroed: bool = False) -> DeviceArray:
         """Device memory for `count` items, released once nothing refers to it and its kernels have run."""

@@ -27,8 +27,7 @@ class Replays:
 
     def run(self, op: Op, descriptor: Descriptor, may_replay: ReplayRule | None) -> None:
         if (recorded := self._recordings.get((op, descriptor))) is not None:
-            for launch in recorded.launches:
-                launch()
+            recorded.replay()
         elif may_replay is not None and may_replay(descriptor):
             recording = self._launcher.record(partial(self._launch, op, descriptor))
             if recording.scratch_bytes <= _MOST_SCRATCH_BYTES:

@@ -11,7 +11,7 @@ from smgp.cli import output
 from smgp.cli.app import main
 from smgp.cli.spectral import progress_line
 from smgp.executors.solvers.results import Progress
-from smgp.files.atomic import replacing
+from smgp.hal.atomic import replacing
 
 # Two triangles joined by one edge, and a separate pair.
 GRAPH = 'a,b\nb,=1+1\n=1+1,a\n=1+1,d\nd,e\ne,"f,g"\n"f,g",d\nx,y\n'

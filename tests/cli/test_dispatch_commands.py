@@ -39,6 +39,7 @@ def decide_for_the_model():
         "spmm --arg-shape 50x20 --arg-shape 20X3 --format q8.24",
         "relu --arg-shape 1000",
         "conv2d --arg-shape 1x3x8x8 --arg-shape 4x3x3x3",
+        "matmul_relu --arg-shape 9x8 --arg-shape 8x7",
         "conv2d_relu --arg-shape 2,3,8,8 --arg-shape 4x3x3x2 --stride 2 --padding 1",
     ],
 )

@@ -140,3 +140,15 @@ def test_the_simplest_version_works_as_written():
     assert (my_matmul.__name__, my_matmul.__doc__) == ("my_matmul", "Its own words.")
     assert my_matmul([[1, 2]], [[3], [4]]).tolist() == [[11]]
     assert my_matmul(np.eye(2), np.full((2, 2), 3.0)).tolist() == [[3, 3], [3, 3]]
+
+
+@FLOATS
+@pytest.mark.parametrize(("rows", "terms", "cols"), [(33, 20, 16), (9, 700, 5)])
+def test_matmul_relu(check, name, dtype, rows, terms, cols):
+    a, b = normal((rows, terms), (terms, cols), dtype=dtype)
+    check(name, "matmul_relu", lambda a, b: np.maximum(a @ b, 0), a / terms, b)
+
+
+def test_matmul_relu_leaves_a_plain_product_to_the_function(forced, name):
+    a, b = normal((8, 8), (8, 8))
+    assert forced("matmul_relu", product, name).explain(a, b).device == "function"

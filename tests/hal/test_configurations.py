@@ -1,5 +1,6 @@
 """A kernel's configuration is chosen from shapes and a few facts, with no device, and any can then be launched."""
 
+from dataclasses import replace
 from itertools import product
 from types import SimpleNamespace
 
@@ -57,9 +58,10 @@ def test_convolution(filters, device, kind):
 
 
 def test_only_large_blocks_on_gpus_are_reordered():
-    assert sparse.choose(F32, 10**6, 16, 4, CUDA).reorders
-    assert not sparse.choose(F32, 10**4, 16, 4, CUDA).reorders
-    assert not sparse.choose(F32, 10**6, 16, 8, CPU).reorders
+    def reorders(rows, device):
+        return sparse.choose(F32, sparse.Step(Op.SPARSE_STEP, rows, 16, 8 * rows, 4), device).reorders
+
+    assert [reorders(10**6, CUDA), reorders(10**4, CUDA), reorders(10**6, CPU)] == [True, False, False]
 
 
 def test_hypervectors():
@@ -74,7 +76,7 @@ def test_hypervectors():
     [MatmulConfig("strips", 48, 3, Tile(1, 3, 1, 4)), MatmulConfig("square_tiles", 130, 1, Tile(16, 2, 16, 2, 16))],
 )
 def test_a_configuration_that_would_not_be_chosen_gives_the_same_bits(open_hal, monkeypatch, name, config):
-    monkeypatch.setattr(matmul, "choose", lambda *_: config)
+    monkeypatch.setattr(matmul, "SPACE", replace(matmul.SPACE, default=lambda *_: config))
     shapes = {"a": (37, 130), "b": (130, 41), "out": (37, 41)}
     arrays = {key: np.random.default_rng(0).integers(-(2**24), 2**24, shape, np.int32) for key, shape in shapes.items()}
     assert compare(open_hal(name).back_end, ModelDevice(), Case(Op.MATMUL, Q, arrays, shift=24))[1] is None

@@ -1,18 +1,8 @@
 """Without a GPU, CUDA's run-time compiler can still check that the shared kernels are valid CUDA."""
 
 import pytest
-from cuda.bindings import nvrtc
-from kernel_variants import CPU_FILES, GPU_FILES, sources_of
+from kernel_variants import CPU_FILES, GPU_FILES, compiler_errors, sources_of
 from support import ROOT
-
-
-def compiler_errors(source):
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 0, [])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    return log.decode() if status else None
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from mutants.faults import TOO_SLOW
 from mutants.search import search
 from mutants.trials import default_cases, trial
 
-from smgp.files.atomic import replacing
+from smgp.hal.atomic import replacing
 
 _VERSION = 1
 # A group that is slow is only split. A fault alone gets this many times as long before it counts as a hang.

@@ -6,7 +6,8 @@ from support import REAL_DEVICES
 from smgp.cli.app import main
 from smgp.workbench import bench, clocks, peaks
 from smgp.workbench.request import Request
-from smgp.workbench.scaffold import write_template
+from smgp.workbench.scaffold import template_files, write_files
+from smgp.workbench.user_kernel import UserKernel
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +28,7 @@ def project(tmp_path):
     """Makes the folder `d`, and applies edits: a file's name, then pairs of old and new text."""
 
     def make(operator="vector_add", *edits):
-        write_template(operator, tmp_path / "d")
+        write_files(template_files(operator), tmp_path / "d")
         for name, *pairs in edits:
             text = (tmp_path / "d" / name).read_text()
             for old, new in zip(pairs[::2], pairs[1::2], strict=True):
@@ -45,7 +46,7 @@ def run(gpu):
 
     def run_(target, *sizes, **options):
         request = Request(str(target), **{"device": gpu, "sizes": sizes or ("1000",), "runs": 1} | options)
-        return bench.run_kernel(request, lambda *_, **__: None)
+        return bench.measure(UserKernel(request, lambda *_, **__: None))
 
     return run_
 

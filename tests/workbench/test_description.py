@@ -10,8 +10,15 @@ from smgp.workbench.description import load, template
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "", "has no version"),
-        ("version = 1", "version = 2", "is of version 2"),
+        ("version = 2", "", "has no version"),
+        ("version = 2", "version = 3", "is of version 3"),
+        ("[tune]", "[tune]\nn = [1]", "n is both tuned and a size"),
+        ("[tune]", "[tune]\nX = []", "tune must be a table of lists of integers"),
+        ("[tune]", "[tune]\nX = [1.5]", "tune must be a table of lists of integers"),
+        ('n = "size"', 'n = "size * BLOCK"', "BLOCK is tuned, so the sizes"),
+        ("[tune]", "[types]\nn = 'int32'\n[tune]", "types is only for Triton"),
+        ("[tune]", "[[before]]\nkernel = 'f'\n[tune]", "[[before]] lacks grid, block"),
+        ("flops", "restrictions = 'BLOCK > 1'\nflops", "restrictions must be a list"),
         ("grid =", "gird =", "'gird' is no key"),
         ("grid =", "# grid =", "lacks grid"),
         ('["BLOCK"]', "[1, 1, 1, 1]", "block must be a list of 1 to 3 axes"),

@@ -2,15 +2,15 @@ import re
 from pathlib import Path
 
 import pytest
-from cuda.bindings import nvrtc
+from kernel_variants import compiler_errors
 from support import REAL_DEVICES
 
 from smgp.hal.formats import NUMERIC, Format
-from smgp.workbench import clocks, formulas, kernels, lone, peaks
+from smgp.workbench import clocks, formulas, locating, lone, peaks
 from smgp.workbench.compiling import complaints, for_compiler
 from smgp.workbench.description import OPERATORS, TEMPLATES
 from smgp.workbench.errors import KernelError
-from smgp.workbench.host_launch import host_launch
+from smgp.workbench.host_launch import HostCode
 from smgp.workbench.source import Source
 
 OPENCL_GEMM = """
@@ -75,14 +75,6 @@ def source(text, name="kernel.cu"):
     return Source(Path(name))
 
 
-def nvrtc_log(text):
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"whole.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 0, [])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    return log.decode() if status else None
-
-
 @pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
 def test_an_opencl_file(run):
     path = source(OPENCL_GEMM, "mine.cl").path
@@ -107,21 +99,21 @@ def test_a_cuda_program(run, gpu):
 
 
 def test_with_no_device_for_its_language(monkeypatch):
-    monkeypatch.setattr(kernels, "survey", lambda: ([], {"cuda": "CuPy is not installed"}))
+    monkeypatch.setattr(locating, "survey", lambda: ([], {"cuda": "CuPy is not installed"}))
     with pytest.raises(ValueError, match=r"no device here compiles that \(cuda: CuPy is not installed\)"):
-        kernels.open_device_for(source(CUDA_PROGRAM), None)
+        locating.open_device_for(source(CUDA_PROGRAM), None)
 
 
 def test_host_code_is_left_out_and_lines_keep_their_numbers():
     text = for_compiler(source(CUDA_PROGRAM), Format.FLOAT32)
-    assert nvrtc_log(text) is None
+    assert compiler_errors(text) is None
     assert re.search(r'extern "C" +__global__', text)
-    assert "kernel.cu(11): error" in nvrtc_log(text.replace("4 * i", "oops"))
+    assert "kernel.cu(11): error" in compiler_errors(text.replace("4 * i", "oops"))
 
 
 def test_a_cpp_program_keeps_its_types_and_constants(run, gpu):
     program = source(CPP_PROGRAM)
-    assert nvrtc_log(for_compiler(program, Format.FLOAT32)) is None
+    assert compiler_errors(for_compiler(program, Format.FLOAT32)) is None
     assert [each.dtype.name for each in program.parameters("relu", Format.FLOAT32)] == ["float32", "float32", "uint64"]
     assert complaints(program, Format.FLOAT32, "no").endswith("left out: cstdint, cfloat, cublas_v2.h, helper_cuda.h")
     assert "<cuda_fp16.h>" in for_compiler(source("#include <cuda_fp16.h>\n" + CPP_PROGRAM), Format.FLOAT32)
@@ -159,7 +151,7 @@ def test_templates_and_probes_are_valid_cuda():
         clocks.probe_source(False),
         *(peaks.arithmetic_source(format, 1, 2) for format in NUMERIC[:3]),
     ):
-        assert nvrtc_log(text) is None
+        assert compiler_errors(text) is None
 
 
 @pytest.mark.parametrize(
@@ -180,7 +172,7 @@ def test_templates_and_probes_are_valid_cuda():
 )
 def test_the_launch_in_host_code(host, expected):
     program = source(f"__global__ void f(float *x, int n) {{}}\nint main() {{ {host} }}")
-    found = host_launch(program, "f", ["a", "n"], {"n": 100})
+    found = HostCode(program, "f").launch(["a", "n"], {"n": 100})[:2]
     assert expected == [axes and [formulas.count(axis, {"n": 100}, "") for axis in axes] for axes in found]
 
 
@@ -204,8 +196,6 @@ def test_a_file_in_a_folder_is_a_variant_of_its_kernel_or_stands_alone(project, 
         (ADD.format("f", "int n"), {"operator": "vector_add", "format": "q8.24"}, "for built-in operations"),
         (ADD.format("f", "int n"), {"operator": "vector_add", "device": "model"}, "which model does not compile"),
         (ADD.format("f", "int n"), {"operator": "vector_add", "block": "16x16"}, "part the axes with commas"),
-        ("template <int N> __global__ void add(float *x) {}", {}, "add is a template"),
-        ("__global__ void add(float *x) { extern __shared__ float s[]; }", {}, "no dynamic shared memory"),
         pytest.param(" " * 5_000_000, {}, "over 4 MB", id="huge"),
     ],
 )

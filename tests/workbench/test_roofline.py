@@ -63,14 +63,14 @@ def test_advice_follows_from_the_figures(timing, phrases):
 def test_peaks_from_a_busy_spell_are_measured_again(monkeypatch):
     found = iter([PEAKS._replace(streaming_gbps=40), PEAKS._replace(streaming_gbps=80, gflops=1)])
     monkeypatch.setattr(peaks, "measure", lambda *_: next(found))
-    assert bench._place(STREAM, None, lambda _: None).peaks == PEAKS._replace(streaming_gbps=80)
+    assert bench.on_roofline(STREAM, None, lambda _: None).peaks == PEAKS._replace(streaming_gbps=80)
 
 
 def test_only_the_built_in_matmul_can_raise_the_peak_that_it_defines(monkeypatch):
     monkeypatch.setattr(peaks, "measure", lambda *_: PEAKS)
     quick = replace(DENSE, operator="matmul", times_ms=[0.1, 0.125, 0.125])
-    assert bench._place(quick, None, lambda _: None).is_impossible
-    assert bench._place(replace(quick, shape=None), None, lambda _: None).share == pytest.approx(0.8)
+    assert bench.on_roofline(quick, None, lambda _: None).is_impossible
+    assert bench.on_roofline(replace(quick, shape=None), None, lambda _: None).share == pytest.approx(0.8)
 
 
 def test_only_data_beyond_the_cache_start_cold(project, run, monkeypatch):

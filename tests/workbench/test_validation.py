@@ -1,6 +1,7 @@
 """Each mistake is planted in one kernel, chosen by a size, so that it is compiled once."""
 
 import re
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -8,7 +9,7 @@ from support import REAL_DEVICES
 
 from smgp.workbench.description import OPERATORS
 from smgp.workbench.errors import KernelError
-from smgp.workbench.kernels import UserKernel
+from smgp.workbench.kernels import CompiledProgram
 
 MISTAKES = {
     "if (i < n && i != 700) c[i] = sum;": r"c\[700\] was never written.*1 of 1,000",
@@ -112,13 +113,13 @@ def test_files_that_disagree(project, run, edit, error, message):
 @pytest.mark.skipif("opencl" not in REAL_DEVICES, reason="SMGP_TEST_DEVICES leaves out opencl")
 @pytest.mark.parametrize("call", ["enqueue_marker", "enqueue_copy"])
 def test_a_fault_that_the_driver_reports_in_a_later_call_is_the_kernels(project, run, monkeypatch, call):
-    cl, launch = pytest.importorskip("pyopencl"), UserKernel.launch
+    cl, on = pytest.importorskip("pyopencl"), CompiledProgram.on
 
-    def launch_and_break(*arguments):
-        launch(*arguments)
+    def launch_and_break(work):
+        work()
         monkeypatch.setattr(cl, call, Mock(side_effect=cl.RuntimeError("OUT_OF_RESOURCES")))
 
-    monkeypatch.setattr(UserKernel, "launch", launch_and_break)
+    monkeypatch.setattr(CompiledProgram, "on", lambda *arguments: partial(launch_and_break, on(*arguments)))
     with pytest.raises(KernelError, match=r"OUT_OF_RESOURCES; the kernel probably reads or writes outside its arrays"):
         run(project(), device="opencl")
 

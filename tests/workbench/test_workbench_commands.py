@@ -65,11 +65,11 @@ def test_a_failing_kernel_gives_one_object_and_no_timing(smgp, project, gpu, sta
 
 
 def test_bad_input_in_the_kernels_process_is_a_plain_error(smgp, project):
-    project("relu", ("launch.toml", "version = 1", "version = 2"))
+    project("relu", ("launch.toml", "version = 2", "version = 3"))
     assert smgp("bench d --json") == (
         2,
         "",
-        "smgp: error: d/launch.toml is of version 2; this release reads `version = 1`\n",
+        "smgp: error: d/launch.toml is of version 3; this release reads `version = 1` and `version = 2`\n",
     )
 
 

@@ -10,15 +10,16 @@ from smgp.hal.errors import NAN_TO_FIXED, DeviceFaultError
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.implementations import in_floats, launches
 from smgp.hal.gpu.launcher import C_TYPES, KERNEL_FILES, Launcher
-from smgp.hal.gpu.runtimes.base import ABSENT, DeviceArray, widest_pack
+from smgp.hal.gpu.ops import packs
+from smgp.hal.gpu.runtimes.base import ABSENT, DeviceArray
 from smgp.hal.isa import Op
 
 
 def elementwise(kernel: str, launcher: Launcher, call: Call, *extra: Any, pack: int = 1, **defines: object) -> None:
     """Launch a kernel of elementwise.cl with a thread for each `pack` elements of `out`."""
-    rows, packs = call.views[-1].rows, call.views[-1].cols // pack
-    arguments = *call.arguments, rows, packs, *extra
-    launcher.launch(f"elementwise.{kernel}", call.format, rows * packs, *arguments, PACK=pack, **defines)
+    rows, across = call.views[-1].rows, call.views[-1].cols // pack
+    arguments = *call.arguments, rows, across, *extra
+    launcher.launch(f"elementwise.{kernel}", call.format, rows * across, *arguments, PACK=pack, **defines)
 
 
 def in_packs(kernel: str, launcher: Launcher, call: Call) -> None:
@@ -26,31 +27,30 @@ def in_packs(kernel: str, launcher: Launcher, call: Call) -> None:
     elementwise(kernel, launcher, call, pack=_pack(launcher, call, call.views[-1].cols, *call.arrays))
 
 
-def _as_one_row(kernel: str, launcher: Launcher, call: Call) -> None:
+def _as_one_row(op: Op, kernel: str, launcher: Launcher, call: Call) -> None:
     """For a kernel that ignores an element's place. Operands without gaps are one row, whatever their width."""
     rows, cols = call.views[-1].rows, call.views[-1].cols
     if any(array.stride != cols for array in call.arrays if array is not ABSENT):
         in_packs(kernel, launcher, call)
         return
-    pack = _pack(launcher, call, rows * cols, *(array._replace(stride=0) for array in call.arrays))
-    packs = rows * cols // pack
-    launcher.launch(f"elementwise.{kernel}", call.format, packs, *call.arguments, 1, packs, PACK=pack)
+    aligned = launcher.aligned_pack(call.format, rows * cols, *(array._replace(stride=0) for array in call.arrays))
+    pack, group = launcher.configure(packs.SPACE, op, call.format, rows * cols, aligned)
+    threads = rows * cols // pack
+    launcher.launch(f"elementwise.{kernel}", call.format, threads, *call.arguments, 1, threads, group=group, PACK=pack)
 
 
 def _pack(launcher: Launcher, call: Call, cols: int, *arrays: DeviceArray) -> int:
-    """The widest pack or none: those between gain too little to repay compiling them."""
-    pack = launcher.aligned_pack(call.format, cols, *arrays)
-    return pack if pack == widest_pack(call.format, launcher.runtime) else 1
+    return packs.choose(call.format, cols, launcher.aligned_pack(call.format, cols, *arrays), launcher.runtime).pack
 
 
 @launches(Op.COPY, replay=in_floats)
 def copy(launcher: Launcher, call: Call) -> None:
-    _as_one_row("copy_elements", launcher, call)
+    _as_one_row(Op.COPY, "copy_elements", launcher, call)
 
 
 @launches(Op.FILL, replay=in_floats)
 def fill(launcher: Launcher, call: Call) -> None:
-    _as_one_row("fill_constant", launcher, call)
+    _as_one_row(Op.FILL, "fill_constant", launcher, call)
 
 
 @launches(Op.SCALE_ROWS, replay=in_floats)
@@ -86,11 +86,10 @@ def relu(launcher: Launcher, call: Call) -> None:
     (x, out), rows, cols = call.arrays, call.views[0].rows, call.views[0].cols
     if x.stride == out.stride == cols:
         rows, cols = 1, rows * cols
-    pack = widest_pack(call.format, launcher.runtime)
-    strides = x.stride | out.stride if rows > 1 else 0
-    if (x.offset | out.offset | strides) % pack:
-        pack = 1
-    launcher.launch("relu.relu", call.format, rows * -(-cols // pack), x, out, rows, cols, PACK=pack)
+    arrays = (each if rows > 1 else each._replace(stride=0) for each in (x, out))
+    aligned = launcher.aligned_pack(call.format, 0, *arrays)
+    pack, group = launcher.configure(packs.SPACE, Op.RELU, call.format, rows * cols, aligned)
+    launcher.launch("relu.relu", call.format, rows * -(-cols // pack), x, out, rows, cols, group=group, PACK=pack)
 
 
 def _declare_plain_kernels() -> None:
@@ -98,7 +97,8 @@ def _declare_plain_kernels() -> None:
     kernels = re.findall(r"^KERNEL (\w+)\(", KERNEL_FILES["elementwise"].read_text(), re.MULTILINE)
     for op in Op:
         if op.label in kernels:
-            launches(op, replay=in_floats)(partial(_as_one_row if op is Op.AXPBY else in_packs, op.label))
+            launch = partial(_as_one_row, op, op.label) if op is Op.AXPBY else partial(in_packs, op.label)
+            launches(op, replay=in_floats)(launch)
 
 
 _declare_plain_kernels()

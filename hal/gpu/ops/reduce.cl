@@ -45,6 +45,6 @@ KERNEL finish_matmul(ARRAY(const sum, partials), ARRAY(const number, z), ARRAY(n
         for (int i = lane; i < 256; i += width) total = add(total, shares[i]);
         if (subtract) total = negated(total);
         if (z) total = add(total, term(AT(z, row, col), shift));
-        AT(out, row, col) = rounded(total, shift, clamped);
+        AT(out, row, col) = rounded(ACTIVATED(total), shift, clamped);
     }
 }

@@ -70,9 +70,20 @@ def suits_tiles(device: DeviceFacts) -> bool:
     return not device.on_cpu and device.group_size == GROUP_SIZE
 
 
+def group_sizes(device: DeviceFacts, can_be_large: bool = False) -> list[int]:
+    """The sizes worth trying, for a kernel whose threads share nothing. One with few registers `can_be_large`."""
+    most = 4 * GROUP_SIZE if can_be_large and device.group_size == GROUP_SIZE else device.group_size
+    return [size for size in ((16, 64, 256, 1024) if device.on_cpu else (64, 128, 256, 512, 1024)) if size <= most]
+
+
 def widest_pack(format: Format, device: DeviceFacts) -> int:
     """How many elements one thread loads at once. A pack is that many neighbours in a row, as one vector."""
     return (32 if device.on_cpu else 16) // format.storage.itemsize
+
+
+def usual_pack(format: Format, aligned: int, device: DeviceFacts) -> int:
+    """For rows that allow packs of `aligned`. Each width is a kernel to compile; on a GPU one between gains little."""
+    return aligned if device.on_cpu or aligned == widest_pack(format, device) else 1
 
 
 class Runtime(DeviceFacts, Protocol):
@@ -97,8 +108,10 @@ class Runtime(DeviceFacts, Protocol):
     def milliseconds_between(self, start: Stamp, end: Stamp) -> float:
         """The device time between two stamps. Call it once their work has finished."""
 
-    def build(self, source: str, name: str) -> Kernel:
+    def build(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
         """Compile the kernel of this name, or raise a CompileError.
+
+        In CUDA the name may have template arguments, and each group gets `shared_bytes` of dynamic shared memory.
 
         Its arguments are Memory or None, Python ints for i64, and NumPy scalars. Each must keep the type that it
         has in the first launch.

@@ -30,6 +30,7 @@ T = TypeVar("T")
 # CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I and CUBLAS_GEMM_DEFAULT, not all of which CuPy names.
 _INT8, _INT32, _COMPUTE_INT32, _ANY_ALGORITHM = 3, 10, 72, -1
 _SUCCESS, _INITIALIZATION_ERROR, _NOT_READY = 0, 3, 600  # status codes, the same in CUDA and HIP
+_PLAIN_SHARED_BYTES = 48 << 10  # a kernel must ask for more
 _ALIGNMENT = 16  # of the kernels' widest loads
 
 
@@ -107,8 +108,9 @@ def _describe(platform: str, index: int) -> DeviceInfo:
 
 
 @cache
-def _module(source: str) -> Any:
-    return cupy.RawModule(code=source)  # CuPy keeps the binaries on disk
+def _module(source: str, *instances: str) -> Any:
+    """CuPy keeps the binaries on disk. Instances of templates must be named before compiling."""
+    return cupy.RawModule(code=source, name_expressions=instances or None)
 
 
 class CudaRuntime:
@@ -156,9 +158,15 @@ class CudaRuntime:
         self._call(end.synchronize)
         return float(self._call(cupy.cuda.get_elapsed_time, start, end))
 
-    def build(self, source: str, name: str) -> Kernel:
+    def build(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
+        def load() -> Any:
+            kernel = (_module(source, name) if "<" in name else _module(source)).get_function(name)
+            if shared_bytes > _PLAIN_SHARED_BYTES:
+                kernel.max_dynamic_shared_size_bytes = shared_bytes
+            return kernel.kernel
+
         try:
-            function = self._call(lambda: _module(source).get_function(name).kernel)
+            function = self._call(load)
         except cupy.cuda.compiler.CompileException as error:
             raise CompileError(str(error)) from error
         except OSError as error:
@@ -169,10 +177,10 @@ class CudaRuntime:
         def start(grid: tuple[int, ...], block: tuple[int, ...], arguments: Sequence[Any]) -> Launch:
             nonlocal parameters
             table = parameters = parameters or Parameters(arguments)
-            shape, packed = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3], table.pack(arguments)
+            shape, packed = (*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], shared_bytes), table.pack(arguments)
 
             def launch(kept_alive: Sequence[Any] = arguments) -> None:
-                self._call(driver.launchKernel, function.ptr, *shape, 0, self._stream.ptr, table.load(packed), 0)
+                self._call(driver.launchKernel, function.ptr, *shape, self._stream.ptr, table.load(packed), 0)
 
             launch()
             return launch
@@ -185,6 +193,11 @@ class CudaRuntime:
             raise ValueError(f"the array is not on GPU {self._device.id}")
         with self._device, self._stream:
             return cupy.from_dlpack(array)
+
+    @property
+    def stream(self) -> Any:
+        """CuPy's, for work that another library launches among ours."""
+        return self._stream
 
     def release_pool(self) -> None:
         self._call(self._pool.free_all_blocks)

@@ -229,7 +229,9 @@ class OpenCLRuntime:
         end.wait()
         return float(end.profile.end - start.profile.end) / 1e6
 
-    def build(self, source: str, name: str) -> Kernel:
+    def build(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
+        if shared_bytes:
+            raise ValueError("dynamic shared memory is for CUDA kernels; in OpenCL give the array a size")
         try:
             kernel = cl.Kernel(_program(self._device, source), name)
         except cl.Error as error:

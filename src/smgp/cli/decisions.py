@@ -7,10 +7,11 @@ import statistics
 from collections import Counter
 from typing import Any
 
-from smgp.cli.output import Report, figure, table
+from smgp.cli.output import Report, figure, knobs_text, table
 from smgp.executors.dispatch import decisions, devices, settings
 from smgp.executors.dispatch.decisions import Candidate, Decision
 from smgp.executors.dispatch.settings import FUNCTION
+from smgp.hal.tuning import winners
 
 
 def facts_of(decision: Decision) -> dict[str, Any]:
@@ -25,15 +26,31 @@ def list_report() -> Report:
     stored, path = decisions.load(), settings.store_path()
     rows = [(d.function, *d.problem, d.policy, d.device, d.reason) for d in stored]
     header = "function", "operation", "shape class", "dtype", "arrays", "policy", "choice", "reason"
-    return Report(
-        {"path": str(path), "version": decisions.STORE_VERSION, "decisions": list(map(facts_of, stored))},
-        [*(table([header, *rows]) if rows else []), f"{_counted(len(stored))} in {path}"],
-    )
+    facts = {"path": str(path), "version": decisions.STORE_VERSION, "decisions": list(map(facts_of, stored))}
+    lines = [*(table([header, *rows]) if rows else []), f"{_counted(len(stored))} in {path}"]
+    tuned, path = winners.load(), winners.store().path
+    facts |= {"winners_path": str(path), "winners": [winner.entry() for winner in tuned]}
+    if tuned:
+        heads = "operation", "source", "format", "shape class", "device", "driver", "gain", "configuration"
+        lines += [*table([heads, *map(_winner_row, tuned)]), f"{_counted(len(tuned), 'winner')} in {path}"]
+    return Report(facts, lines)
 
 
-def clear_report() -> Report:
-    count, path = decisions.clear(), settings.store_path()
-    return Report({"path": str(path), "removed": count}, [f"Removed {_counted(count)} from {path}"])
+def _winner_row(winner: winners.Winner) -> tuple[str, ...]:
+    key, gain = winner.key, f"{winner.default_ms / winner.best_ms:.2f}" if winner.best_ms else "-"
+    subject = key.operation, key.kernel or "built in", key.format, key.shape_class, key.device, key.driver
+    return *subject, gain, knobs_text(winner.configuration)
+
+
+def clear_report(only: str | None) -> Report:
+    if only not in (None, "decisions", "winners"):
+        raise ValueError(f"--only is {only}, not decisions or winners")
+    count, path = decisions.clear() if only != "winners" else 0, settings.store_path()
+    tuned, tuned_path = winners.clear() if only != "decisions" else 0, winners.store().path
+    lines = [f"Removed {_counted(count)} from {path}"] if only != "winners" else []
+    lines += [f"Removed {_counted(tuned, 'winner')} from {tuned_path}"] if tuned or only == "winners" else []
+    facts = {"path": str(path), "removed": count, "winners_path": str(tuned_path), "removed_winners": tuned}
+    return Report(facts, lines)
 
 
 def config_report() -> Report:
@@ -82,8 +99,8 @@ def _candidate_facts(candidate: Candidate) -> dict[str, Any]:
     return vars(candidate) | {"median_ms": candidate.median_ms} | summary
 
 
-def _counted(count: int) -> str:
-    return "1 decision" if count == 1 else f"{count} decisions"
+def _counted(count: int, thing: str = "decision") -> str:
+    return f"1 {thing}" if count == 1 else f"{count} {thing}s"
 
 
 def _text(value: object) -> str:

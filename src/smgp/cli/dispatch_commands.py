@@ -9,7 +9,7 @@ from smgp.cli.options import Json
 
 commands = typer.Typer(rich_markup_mode=None)
 policy = command_group("See how @optimize chooses a device.")
-cache = command_group("List or clear the stored decisions.")
+cache = command_group("List or clear the winners of tune and the decisions of @optimize.")
 config = command_group("Show the settings of @optimize.")
 for name, group in (("policy", policy), ("cache", cache), ("config", config)):
     commands.add_typer(group, name=name)
@@ -17,7 +17,7 @@ for name, group in (("policy", policy), ("cache", cache), ("config", config)):
 
 @policy.command()
 def explain(
-    operation: Annotated[str, typer.Argument(help="matmul, spmm, relu, conv2d or conv2d_relu.")],
+    operation: Annotated[str, typer.Argument(help="matmul, matmul_relu, spmm, relu, conv2d or conv2d_relu.")],
     arg_shape: Annotated[list[str], typer.Option(help="An array's shape, such as 512x512. Give one for each.")],
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
     function: Annotated[
@@ -47,18 +47,21 @@ def explain(
 
 @cache.command("list")
 def list_decisions(json: Json = False) -> None:
-    """List the stored decisions."""
+    """List the stored decisions and winners."""
     from smgp.cli.decisions import list_report
 
     list_report().show(json)
 
 
 @cache.command()
-def clear(json: Json = False) -> None:
-    """Forget the stored decisions. Built simulators and kernels stay."""
+def clear(
+    only: Annotated[str | None, typer.Option(metavar="decisions|winners", help="Keep the others.")] = None,
+    json: Json = False,
+) -> None:
+    """Forget the stored decisions and winners. Built simulators and kernels stay."""
     from smgp.cli.decisions import clear_report
 
-    clear_report().show(json)
+    clear_report(only).show(json)
 
 
 @config.command("list")

@@ -12,8 +12,8 @@ from smgp.hal.formats import Format
 from smgp.hal.registry import open_device, survey
 from smgp.sim.settings import Settings
 from smgp.workbench import peaks
-from smgp.workbench.bench import numeric_format
 from smgp.workbench.clocks import clock_for
+from smgp.workbench.subjects import numeric_format
 from smgp.workbench.tools import survey_tools
 
 _HEADINGS = "device", "format", "GFLOP/s", "multiply-adds", "GB/s", "streaming", "knee", "description"

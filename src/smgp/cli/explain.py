@@ -45,6 +45,10 @@ def relu(x: Array) -> Any:
     return np.maximum(x, 0)
 
 
+def matmul_relu(a: Array, b: Array) -> Any:
+    return relu(a @ b)
+
+
 def conv2d(x: Array, weights: Array, stride: int = 1, padding: int = 0) -> Any:
     padded = np.pad(x, ((0, 0), (0, 0), (padding, padding), (padding, padding)))
     windows = sliding_window_view(padded, weights.shape[2:], (2, 3))[:, :, ::stride, ::stride]
@@ -57,6 +61,7 @@ def conv2d_relu(x: Array, weights: Array, stride: int = 1, padding: int = 0) -> 
 
 _PLAIN: dict[str, Callable[..., Any]] = {
     "matmul": product,
+    "matmul_relu": matmul_relu,
     "spmm": product,
     "relu": relu,
     "conv2d": conv2d,

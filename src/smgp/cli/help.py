@@ -10,8 +10,8 @@ from typer.core import TyperGroup
 SECTIONS = {
     "Compute": ("spectral", "matmul"),
     "Devices": ("info", "doctor", "diff"),
-    "Write and measure kernels": ("init", "bench", "profile"),
-    "Decisions of @optimize": ("policy", "cache", "config", "kpi"),
+    "Write and measure kernels": ("init", "bench", "profile", "tune", "cache"),
+    "Decisions of @optimize": ("policy", "config", "kpi"),
     "The FPGA card": ("rtl", "vm", "selftest"),
 }
 

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +79,10 @@ def check_destination(option: str, path: Path | None, suffixes: Sequence[str], *
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def knobs_text(knobs: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in knobs.items())
 
 
 def figure(value: float) -> str:

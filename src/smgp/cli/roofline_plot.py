@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from smgp.cli.output import figure as rounded
-from smgp.files.atomic import save_figure
+from smgp.files.figures import save_figure
 from smgp.workbench.roofline import Roofline
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from smgp.cli.output import Activity, Report, check_destination, table
-from smgp.files.atomic import new_folder, replacing
+from smgp.hal.atomic import new_folder, replacing
 from smgp.rtl import synthesis
 from smgp.rtl.boards.project import SCRIPT, u280_project
 from smgp.rtl.boards.top import BOARD_TOP

@@ -4,76 +4,116 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from smgp.cli.output import Activity, Report, check_destination, figure, table
+from smgp.cli.output import Activity, Report, check_destination, figure, knobs_text, table
+from smgp.hal.user_warnings import warn_user
+from smgp.workbench import scaffold
 from smgp.workbench.advice import advise
-from smgp.workbench.bench import is_built_in, run_built_in, run_kernel
+from smgp.workbench.bench import bench
 from smgp.workbench.errors import KernelError
-from smgp.workbench.isolation import isolated
+from smgp.workbench.isolation import Progress
+from smgp.workbench.locating import is_built_in
+from smgp.workbench.lowering import lowered
 from smgp.workbench.request import Request
 from smgp.workbench.roofline import Roofline, Timing
-from smgp.workbench.scaffold import write_template
 
+T = TypeVar("T")
 _PERCENTILES = (50, 90, 99)
 
 
-def init_report(operator: str, folder: Path) -> Report:
-    paths, place = write_template(operator, folder), shlex.quote(str(folder))
-    return Report(
-        {"operator": operator, "out": str(folder), "files": list(map(str, paths))},
-        [
-            *(f"Wrote {path}" for path in paths),
-            f"Next: smgp bench {place}, or smgp profile {place} --plot roofline.png",
-        ],
-    )
+def init_report(request: Request, folder: Path, built_in: bool, triton: bool) -> Report:
+    operator, place = request.target, shlex.quote(str(folder))
+    if built_in and triton:
+        raise ValueError("the built-in kernels are not in Triton; give --builtin or --triton")
+    if not built_in and request != Request(operator):
+        raise ValueError("--device, --format and --size choose among the built-in kernels, so they need --builtin")
+    files = scaffold.triton_files(operator) if triton else scaffold.template_files(operator)
+    facts: dict[str, Any] = {"operator": operator, "out": str(folder)}
+    notes: list[str] = []
+    if built_in:
+        with Activity(f"Lowering {operator}"):
+            files, facts["configuration"], notes = lowered(request, lambda *_, **__: None)
+        facts["notes"], notes = notes, [f"Configuration: {knobs_text(facts['configuration'])}", *notes]
+        given = {"--device": request.device, "--format": request.format}
+        place += "".join(f" {option} {shlex.quote(value)}" for option, value in given.items() if value)
+    paths = scaffold.write_files(files, folder)
+    steps = f"Next: smgp bench {place}, smgp profile {place} --plot roofline.png, or smgp tune {place}"
+    return Report(facts | {"files": list(map(str, paths))}, [*(f"Wrote {path}" for path in paths), *notes, steps])
 
 
 def run(request: Request, plot: Path | None, as_json: bool) -> int:
     """Run `smgp bench` or `smgp profile`, print the report, and return the exit status."""
     check_destination("--plot", plot, (".png", ".svg", ".pdf"))
-    built_in = is_built_in(request.target)
-    known: dict[str, Any] = {"device": None, "operator": None, "source": None if built_in else request.target}
+    return run_reporting(request, partial(bench, request), partial(_report, request, plot), as_json)
+
+
+def run_reporting(
+    request: Request, work: Callable[[Progress], T], report: Callable[[T, dict[str, Any]], Report], as_json: bool
+) -> int:
+    """Show the work's progress, and then its report or the kernel's failure. Returns the exit status."""
+    source = None if is_built_in(request.target) else request.target
+    known: dict[str, Any] = {"device": None, "operator": None, "source": source}
     try:
         with Activity("Starting") as activity:
+            heading = ""
 
-            def progress(stage: str, **news: str) -> None:
-                activity.message = stage
+            def progress(stage: str, is_heading: bool = False, **news: str) -> None:
+                nonlocal heading
+                heading = f"{stage}. " if is_heading else heading
+                activity.message = stage if is_heading else heading + stage
                 known.update(news)
 
-            result = run_built_in(request, progress) if built_in else isolated(run_kernel, request, progress)
+            result = work(progress)
     except KernelError as error:
         print(f"smgp: not valid: {error}", file=sys.stderr)
         if as_json:
             Report(known | {"valid": False, "error": str(error)}, []).show(as_json)
         return 1
+    report(result, known).show(as_json)
+    return 0
 
+
+def title_of(timing: Timing, known: dict[str, Any]) -> str:
+    return f"{timing.operator} ({known['source'] or 'built in'}) on {known['device']} in {timing.format}"
+
+
+def sizes_text(timing: Timing) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in timing.sizes.items())
+
+
+def _report(request: Request, plot: Path | None, result: Timing | Roofline, known: dict[str, Any]) -> Report:
     timing = result.timing if isinstance(result, Roofline) else result
-    title = f"{timing.operator} ({known['source'] or 'built in'}) on {timing.device.name} in {timing.format}"
-    facts, rows, advice = known | _timing_facts(timing), _timing_rows(timing), []
+    title, facts, rows, advice = title_of(timing, known), known | _timing_facts(timing), _timing_rows(timing), []
     if isinstance(result, Roofline):
         advice = advise(result)
-        facts["roofline"] = _roofline_facts(result) | {"recommendations": advice}
+        facts["roofline"] = result.facts() | {"recommendations": advice}
         rows += _roofline_rows(result)
         if plot:
             from smgp.cli.roofline_plot import write_roofline
 
             write_roofline(plot, title, result)
-    Report(facts, [f"{title}: valid", *table(rows), *(f"- {line}" for line in advice)]).show(as_json)
-    return 0
+    elif request.with_roofline:
+        facts["roofline"] = None
+        warn_user(f"Triton's interpreter gives no times, so there is no roofline{' to plot' if plot else ''}")
+    return Report(facts, [f"{title}: valid", *table(rows), *(f"- {line}" for line in advice)])
 
 
 def _timing_facts(timing: Timing) -> dict[str, Any]:
+    is_timed = bool(timing.times_ms)
     return {
         "valid": True,
         "format": timing.format.value,
         "sizes": timing.sizes,
         **({"grid": timing.shape.grid, "block": timing.shape.block} if timing.shape else {}),
         "runs": len(timing.times_ms),
-        **{f"p{share}_ms": timing.percentile(share) for share in _PERCENTILES},
-        "gflops": timing.gflops,
-        "gbps": timing.gbps,
+        **{f"p{share}_ms": timing.percentile(share) if is_timed else None for share in _PERCENTILES},
+        "gflops": timing.gflops if is_timed else None,
+        "gbps": timing.gbps if is_timed else None,
+        **({"configuration": timing.configuration, "tuned": timing.is_tuned} if timing.configuration else {}),
         "fits_in_cache": timing.fits_in_cache,
         "projected": timing.counters is not None,
         **({"cycles": timing.counters.cycles} if timing.counters else {}),
@@ -81,6 +121,11 @@ def _timing_facts(timing: Timing) -> dict[str, Any]:
 
 
 def _timing_rows(timing: Timing) -> list[tuple[str, str]]:
+    rows = [("Sizes", sizes_text(timing)), *([("Launch", str(timing.shape))] if timing.shape else [])]
+    if timing.configuration:
+        rows.append(("Tuned" if timing.is_tuned else "Default", knobs_text(timing.configuration)))
+    if not timing.times_ms:
+        return [*rows, ("Time", "none: with no GPU for it, it ran in Triton's interpreter")]
     times = ", ".join(f"p{share} {figure(timing.percentile(share))} ms" for share in _PERCENTILES)
     origin = f"over {len(timing.times_ms)} runs"
     if timing.counters:
@@ -90,24 +135,11 @@ def _timing_rows(timing: Timing) -> list[tuple[str, str]]:
         verb = "fit in" if timing.fits_in_cache else "exceed"
         data += f", which {verb} the {figure(timing.cache_bytes / 1e6)} MB cache"
     return [
-        ("Sizes", ", ".join(f"{name} = {value}" for name, value in timing.sizes.items())),
-        *([("Launch", str(timing.shape))] if timing.shape else []),
+        *rows,
         ("Data", data),
         ("Time", f"{times}, {origin}"),
         ("Rate", f"{figure(timing.gflops)} GFLOP/s, {figure(timing.gbps)} GB/s"),
     ]
-
-
-def _roofline_facts(roofline: Roofline) -> dict[str, Any]:
-    return {
-        "arithmetic_intensity": roofline.intensity,
-        "regime": "memory_bound" if roofline.is_memory_bound else "compute_bound",
-        "efficiency_percent": None if roofline.is_impossible else 100 * roofline.share,
-        "ceiling_gflops": roofline.ceiling_gflops,
-        "flops": roofline.timing.flops,
-        "bytes": roofline.timing.bytes,
-        **roofline.peaks.facts(),
-    }
 
 
 def _roofline_rows(roofline: Roofline) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from smgp.files.atomic import save_figure
+from smgp.files.figures import save_figure
 from smgp.hal.formats import Array
 
 _MAX_BARS = 200

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from smgp.executors.scaling import real_array
-from smgp.files.atomic import replacing
+from smgp.hal.atomic import replacing
 from smgp.hal.formats import Array
 
 

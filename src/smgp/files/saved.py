@@ -12,8 +12,8 @@ from smgp.executors import Executor
 from smgp.executors.base import executor_or_software
 from smgp.files.archive.reader import is_archive, read_archive
 from smgp.files.archive.writer import write_archive
-from smgp.files.atomic import replacing
 from smgp.files.smgp_json import read_json
+from smgp.hal.atomic import replacing
 
 
 @contextmanager

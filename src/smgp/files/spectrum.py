@@ -14,7 +14,7 @@ import numpy as np
 
 from smgp.executors import Eigenpairs
 from smgp.executors.ranks.team import ALONE, Team
-from smgp.files.atomic import replacing
+from smgp.hal.atomic import replacing
 from smgp.hal.formats import Array
 
 FORMAT_VERSION = 1

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from smgp.files.atomic import save_figure
+from smgp.files.figures import save_figure
 from smgp.hal.formats import Array
 
 _CELLS = 250  # along each axis; a cell is about as wide as the smallest marker, and gets only one

@@ -77,7 +77,10 @@ def _about_the_bound(roofline: Roofline) -> str:
     if roofline.is_memory_bound and _is_brief(timing):
         return f"{rate}, which at this size says little about the kernel."
     if timing.shape is None:
-        return f"{rate}. To try for more at this shape, start a kernel of your own with `smgp init {timing.operator}`."
+        return (
+            f"{rate}. To try for more at this shape, run `smgp tune {timing.operator}`, or edit its kernel after "
+            f"`smgp init {timing.operator} --builtin`."
+        )
     if roofline.is_memory_bound and roofline.intensity < 1:
         if on_cpu:
             return f"{rate}. Let each thread take a run of neighbouring elements, as float8 or float16."

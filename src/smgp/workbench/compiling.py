@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from importlib.resources import files
 
 from smgp.hal.formats import Format
+from smgp.hal.gpu.launcher import DIALECT
 from smgp.workbench.source import STD, Source, blank
 
 _DEVICE_HEADERS = r"cuda_(?:fp|bf|pipeline)|cuda/|cub/|mma|cooperative_groups|hip/hip_(?:fp|bf)"
@@ -30,8 +30,9 @@ typedef long long int64_t; typedef unsigned long long uint64_t;
 
 
 def portable_prelude(format: Format) -> str:
-    dialect = (files("smgp.hal.gpu") / "dialect.h").read_text()
-    return f"{dialect}\ntypedef {'double' if format is Format.FLOAT64 else 'float'} number;\n"
+    """SMGP_NUMBER is for macros that paste the type's name."""
+    number = "double" if format is Format.FLOAT64 else "float"
+    return f"{DIALECT.read_text()}\n#define SMGP_NUMBER {number}\ntypedef {number} number;\n"
 
 
 def for_compiler(source: Source, format: Format) -> str:
@@ -55,6 +56,7 @@ def complaints(source: Source, format: Format, message: str) -> str:
 
 def _prelude(source: Source, format: Format) -> str:
     definitions = {None: portable_prelude(format), "cuda": _STANDARD_NAMES, "opencl": ""}[source.language]
+    definitions += "".join(f"#define {name} {value}\n" for name, value in source.added_macros.items())
     return f"{definitions}#line 1 {json.dumps(source.path.name, ensure_ascii=False)}\n"
 
 

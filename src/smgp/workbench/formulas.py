@@ -5,7 +5,10 @@ from __future__ import annotations
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 Formula = str | int | float
@@ -18,6 +21,14 @@ _OPERATORS: dict[type, Callable[[float, float], float]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
     ast.Pow: math.pow,  # in floats, so that a huge one is an error and not a long wait
+}
+_COMPARISONS: dict[type, Callable[[float, float], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"ceil": math.ceil, "sqrt": math.sqrt, "min": min, "max": max}
 
@@ -50,6 +61,12 @@ def split(formulas: str) -> tuple[str, ...]:
     return tuple(map(ast.unparse, tree.elts if isinstance(tree, ast.Tuple) else [tree]))
 
 
+def names_in(formulas: object) -> set[str]:
+    """The words in a formula, or in any nesting of lists of them."""
+    return set(re.findall(r"[A-Za-z_]\w*", str(formulas)))
+
+
+@lru_cache(256)
 def _parse(text: str) -> ast.expr:
     try:
         return ast.parse(text.strip(), mode="eval").body
@@ -69,7 +86,14 @@ def _value(node: ast.expr, names: Mapping[str, float]) -> float:
             return -_value(operand, names)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(left, names), _value(right, names))
+        case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
+            sides = pairwise(_value(side, names) for side in (left, *others))
+            return int(all(_COMPARISONS[type(op)](*pair) for op, pair in zip(ops, sides, strict=True)))
+        case ast.BoolOp(op, parts):
+            return int((all if isinstance(op, ast.And) else any)(_value(part, names) for part in parts))
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
             result: float = _FUNCTIONS[name](*(_value(argument, names) for argument in arguments))
             return result
-    raise ValueError(f"a formula has numbers, names, + - * / // % ** and {', '.join(_FUNCTIONS)}")
+    raise ValueError(
+        f"a formula has numbers, names, + - * / // % **, comparisons with `and` and `or`, and {', '.join(_FUNCTIONS)}"
+    )

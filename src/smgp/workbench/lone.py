@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from smgp.hal.formats import Format
 from smgp.workbench.description import OPERATORS, Description, template
 from smgp.workbench.errors import KernelError
 from smgp.workbench.formulas import Formula
@@ -14,6 +13,7 @@ from smgp.workbench.source import Parameter, Source
 _NAMES = {
     "spmm": r"spmm",
     "conv2d": r"conv(?!ert)",
+    "matmul_relu": r"(m(at(rix)?)?_?mul|gemm).*relu",
     "matmul": r"m(at(rix)?)?_?mul|gemm",
     "vector_add": r"(vec(tor)?|\bv|\b)_?add",
     "relu": r"relu",
@@ -31,10 +31,10 @@ def description_for(source: Source, kernel: str, operator: str | None) -> Descri
             "put a launch.toml and a reference.py beside it; `smgp init vector_add` writes a pair to start from"
         )
     description = template(operator)
-    sizes = description.sizes | (_GEMM_SCALARS if operator == "matmul" else {})
-    if "N" in source.macros and all(each.is_array for each in source.parameters(kernel, Format.FLOAT32)):
+    sizes = description.sizes | (_GEMM_SCALARS if operator.startswith("matmul") else {})
+    if "N" in source.macros and all("*" in each or "[" in each for each in source.declared(kernel)):
         sizes["size"] = source.macros["N"]  # the kernel takes no size, so it works only at its own N
-    return replace(description, sizes=sizes, block=_usual_block(source, operator))
+    return replace(description, sizes=sizes, block=_usual_block(source, operator), tune={}, restrictions=[])
 
 
 def usual_grid(description: Description, block: tuple[int, ...]) -> list[Formula]:
@@ -48,9 +48,9 @@ def _usual_block(source: Source, operator: str) -> list[Formula]:
     if required := re.search(r"reqd_work_group_size\s*\(([^()]*?)(\s*,\s*1)*\s*\)", source.code):
         return list(required[1].split(","))
     named = [name for name in source.macros if re.fullmatch(r"TS|(TILE|BLOCK)(_?(SIZE|WIDTH|DIM))?", name, re.I)]
-    if operator in ("matmul", "spmm") and re.search(r"(Idx\s*\.\s*y|_id\s*\(\s*1\s*\))", source.code):
+    if operator.startswith(("matmul", "spmm")) and re.search(r"(Idx\s*\.\s*y|_id\s*\(\s*1\s*\))", source.code):
         return [named[0] if named else _DEFAULT_TILE] * 2
-    if operator == "matmul" and named and named[0].upper().startswith("TILE"):
+    if operator.startswith("matmul") and named and named[0].upper().startswith("TILE"):
         return [f"{named[0]} * {named[0]}"]
     return [named[0] if named else _DEFAULT_THREADS]
 

@@ -1,4 +1,4 @@
-"""What the user asks of `smgp bench` or `smgp profile`."""
+"""What the user asks of `smgp bench`, `smgp profile` or `smgp tune`."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ class Request(NamedTuple):
     kernel: str | None = None
     grid: str | None = None
     block: str | None = None
+    shared_bytes: str | None = None
     runs: int | None = None
     seed: int = 0
     timeout: float = 60.0  # seconds, for one run of a kernel
     with_roofline: bool = False
+    untuned: bool = False
 
     def given_sizes(self) -> dict[str, str]:
         pairs = (text.rpartition("=") for text in self.sizes)

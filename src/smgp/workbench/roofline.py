@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from smgp.hal.device import Counters, DeviceInfo
 from smgp.hal.formats import Format
+from smgp.hal.tuning.winners import Knobs
 from smgp.workbench.peaks import Peaks
 
 
@@ -30,7 +31,7 @@ class Timing:
     operator: str
     format: Format
     sizes: dict[str, float]
-    times_ms: list[float]
+    times_ms: list[float]  # none in Triton's interpreter
     flops: float
     bytes: float
     fits_in_cache: bool
@@ -38,6 +39,8 @@ class Timing:
     launch_ms: float
     shape: Shape | None = None
     counters: Counters | None = None  # on the card, from whose cycles the times are projected
+    configuration: Knobs | None = None  # if there was a choice
+    is_tuned: bool = False
 
     def percentile(self, share: float) -> float:
         return float(np.percentile(self.times_ms, share))
@@ -71,6 +74,17 @@ class Roofline(NamedTuple):
     def share(self) -> float:
         """The efficiency, from 0 to 1: the larger of the fractions of peak bandwidth and peak arithmetic reached."""
         return max(self.timing.gbps / self.peaks.streaming_gbps, self.timing.gflops / self.peaks.arithmetic_gflops)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "arithmetic_intensity": self.intensity,
+            "regime": "memory_bound" if self.is_memory_bound else "compute_bound",
+            "efficiency_percent": None if self.is_impossible else 100 * self.share,
+            "ceiling_gflops": self.ceiling_gflops,
+            "flops": self.timing.flops,
+            "bytes": self.timing.bytes,
+            **self.peaks.facts(),
+        }
 
     @property
     def is_impossible(self) -> bool:

@@ -24,7 +24,7 @@ class Buffers:
     """A problem's arrays on the device, each followed by a guard zone. Outputs are prefilled with a sentinel value."""
 
     def __init__(self, device: Device, problem: Problem) -> None:
-        self._device, self._problem = device, problem
+        self._device, self.problem = device, problem
         self._guard_words = _SLOW_GUARD_WORDS if device.info.lanes else _GUARD_WORDS
         self._fillers = {name: self._filler(name) for name in problem.expected if name not in problem.inputs}
         self._words: dict[str, int] = {}
@@ -37,9 +37,15 @@ class Buffers:
             device.write(handle, 0, words)
             device.write(handle, len(words), np.full(self._guard_words, _GUARD + handle, np.uint32))
 
+    def replace_inputs(self, problem: Problem) -> None:
+        """Take other data of the same shapes. The outputs keep the last run's results."""
+        self.problem = problem
+        for name, values in problem.inputs.items():
+            self._device.write(self.handles[name], 0, as_words(values))
+
     def check(self) -> None:
         """After one run, raise KernelError for a wrong output, a changed input or a write past an array's end."""
-        problem = self._problem
+        problem = self.problem
         for name, handle in self.handles.items():
             guard = self._device.read(handle, self._words[name], self._guard_words)
             for word in np.flatnonzero(guard != _GUARD + handle)[:1]:
@@ -52,25 +58,29 @@ class Buffers:
             self._check_output(name)
         for name, given in problem.inputs.items():
             if name not in problem.expected:
-                for index in np.flatnonzero(self._read(name) != given.reshape(-1))[:1]:
+                for index in np.flatnonzero(self.read(name) != given.reshape(-1))[:1]:
                     raise KernelError(f"{_element(name, given, index)} was changed, but {name} is only an input")
+
+    def whole_words(self, name: str) -> int:
+        """The length of an array's buffer, with its guard zone."""
+        return self._words[name] + self._guard_words
 
     def free(self) -> None:
         for handle in self.handles.values():
             self._device.free(handle)
 
-    def _read(self, name: str) -> Array:
-        return self._device.read(self.handles[name], 0, self._words[name]).view(self._problem.types[name])
+    def read(self, name: str) -> Array:
+        return self._device.read(self.handles[name], 0, self._words[name]).view(self.problem.types[name])
 
     def _filler(self, name: str) -> Any:
         """An output's sentinel. It is finite, to tell apart a kernel that adds to it, skips it or writes NaN."""
-        expected, dtype = self._problem.expected[name], self._problem.types[name]
+        expected, dtype = self.problem.expected[name], self.problem.types[name]
         if dtype.kind != "f":
             return dtype.type(0x5A5A5A5A)
         return dtype.type(np.ceil(3 * max(float(expected.max()), -float(expected.min()))) + 0.125)
 
     def _check_output(self, name: str) -> None:
-        problem, stored = self._problem, self._read(name)
+        problem, stored = self.problem, self.read(name)
         expected, step = problem.expected[name].reshape(-1), 2.0 ** -problem.frac_bits[name]
         relative, absolute = 0.0, step if problem.frac_bits[name] else 0.0
         if stored.dtype.kind == "f":

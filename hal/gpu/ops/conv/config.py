@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from collections.abc import Iterator
+from itertools import product, starmap
 from typing import NamedTuple
 
 from smgp.hal.formats import Format
-from smgp.hal.gpu.runtimes.base import GROUP_SIZE, DeviceFacts, suits_tiles, widest_pack
+from smgp.hal.gpu.runtimes.base import GROUP_SIZE, DeviceFacts, group_sizes, suits_tiles, widest_pack
+from smgp.hal.tuning.spaces import Space
+from smgp.hal.tuning.winners import Knobs, size_class
 from smgp.hal.window import Window
 
 _MULTIPROCESSORS = 132  # of the GPU that the splitting of sums is tuned for
@@ -74,6 +77,10 @@ class Tiles(NamedTuple):
     plan: Plan
     images_at_once: int
 
+    @property
+    def knobs(self) -> Knobs:
+        return {"method": "tiles", **self.plan.tile.defines(), "parts": -(-self.plan.stages // self.plan.part_stages)}
+
 
 class Columns(NamedTuple):
     """For GPUs, when there are too few filters to fill a tile: conv_columns.cl. These are one thread's share."""
@@ -81,15 +88,27 @@ class Columns(NamedTuple):
     filters: int
     rows: int
 
+    @property
+    def knobs(self) -> Knobs:
+        return {"method": "columns", "FILTERS": self.filters, "ROWS": self.rows}
+
 
 class Strips(NamedTuple):
     """Where tiles do not suit: conv_strips.cl. A thread computes `pack` neighbouring results of `filters` filters."""
 
     filters: int
     pack: int
+    group: int
+
+    @property
+    def knobs(self) -> Knobs:
+        return {"method": "strips", "STRIP": self.filters, "PACK": self.pack, "BLOCK": self.group}
 
 
-def choose(format: Format, images: int, filters: int, window: Window, device: DeviceFacts) -> Tiles | Columns | Strips:
+ConvConfig = Tiles | Columns | Strips
+
+
+def choose(format: Format, images: int, filters: int, window: Window, device: DeviceFacts) -> ConvConfig:
     """For a result that is not empty."""
     channels, result_size = window.image[0], math.prod(window.output)
     terms, pixels = channels * math.prod(window.kernel), images * result_size
@@ -97,28 +116,38 @@ def choose(format: Format, images: int, filters: int, window: Window, device: De
         strip, vectors = _FIXED_STRIP if format.is_fixed else _FLOAT_STRIP
         if filters <= strip // 2 and pixels * filters * terms >= _MIN_SHAPED_PRODUCTS:
             strip = 1
-        return Strips(strip, vectors * widest_pack(format, device))
+        return Strips(strip, vectors * widest_pack(format, device), device.group_size)
     is_thin = filters <= _FEW_FILTERS or (format is Format.FLOAT32 and max(filters, terms) <= _SMALL_SIDE)
     if is_thin and terms <= _MAX_CHAIN and pixels >= _MANY_PIXELS:
         return Columns(4 if filters > 2 and format is Format.FLOAT32 else 1, _COLUMN_ROWS)
-    at_once, fits_deep_tiles = min(images, _MAX_PIXELS // result_size), device.language != "opencl"
-    return Tiles(_plan(format, filters, channels, terms, at_once * result_size, fits_deep_tiles), at_once)
+    tilings = _tilings(format, images, filters, window, device)
+    return min(tilings, key=lambda tiles: _cycles(tiles.plan, filters, tiles.images_at_once * result_size))
 
 
-@lru_cache(1024)
-def _plan(format: Format, filters: int, channels: int, terms: int, pixels: int, fits_deep_tiles: bool) -> Plan:
-    """The tile and the split of the terms with the lowest estimated cost."""
+def _candidates(format: Format, images: int, filters: int, window: Window, device: DeviceFacts) -> Iterator[ConvConfig]:
+    if not suits_tiles(device):
+        strips = (1, 2, 3, 4) if format.is_fixed else (1, 2, 4, 6, 8, 12, 16)
+        yield from starmap(Strips, product(strips, (4, 8, 16), group_sizes(device)))
+        return
+    yield from _tilings(format, images, filters, window, device)
+    if window.image[0] * math.prod(window.kernel) <= _MAX_CHAIN:
+        yield from starmap(Columns, product((1, 2, 4) if format.is_fixed else (1, 2, 4, 8), (4, 8, 16)))
+
+
+def _tilings(format: Format, images: int, filters: int, window: Window, device: DeviceFacts) -> Iterator[Tiles]:
+    """Each tile, with each split of the terms."""
+    channels, result_size = window.image[0], math.prod(window.output)
+    at_once = min(images, _MAX_PIXELS // result_size)
+    terms, pixels = channels * math.prod(window.kernel), at_once * result_size
     is_small = filters * terms * pixels < _MIN_SHAPED_PRODUCTS
     run = 1 if is_small or channels % _RUN else _RUN
     most_parts = max(1, _MAX_PARTIAL_SUMS // (filters * pixels))
     fewest_parts = max(1, -(-terms // _MAX_CHAIN))
     splits = sorted({min(most_parts, max(fewest_parts, parts)) for parts in _SPLITS})
-    plans = []
     # Without runs, a deep stage needs more registers than there are.
-    for tile in tiles_for(format, deep=fits_deep_tiles and run > 1)[: 1 if is_small else None]:
+    for tile in tiles_for(format, deep=device.language != "opencl" and run > 1)[: 1 if is_small else None]:
         stages = max(1, -(-terms // tile.depth))
-        plans += [Plan(tile, run, stages, -(-stages // parts)) for parts in splits]
-    return min(plans, key=lambda plan: _cycles(plan, filters, pixels))
+        yield from (Tiles(Plan(tile, run, stages, -(-stages // parts)), at_once) for parts in splits)
 
 
 def _cycles(plan: Plan, filters: int, pixels: int) -> float:
@@ -131,3 +160,11 @@ def _cycles(plan: Plan, filters: int, pixels: int) -> float:
     turns = 1.3 if groups == 1 else groups + 0.6 * (groups % 2)
     adding_parts = 4000 + parts * filters * pixels / 200 if parts > 1 else 0
     return turns * per_group + adding_parts
+
+
+def _shape_class(images: int, filters: int, window: Window) -> str:
+    x, kernel = "x".join(str(size_class(size)) for size in (images, *window.image)), "x".join(map(str, window.kernel))
+    return f"{x}, {size_class(filters)} filters of {kernel}, stride {window.stride}, padding {window.padding}"
+
+
+SPACE: Space[ConvConfig] = Space(choose, _candidates, _shape_class)

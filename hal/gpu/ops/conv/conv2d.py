@@ -7,7 +7,7 @@ import math
 from smgp.hal.gpu.call import Call
 from smgp.hal.gpu.implementations import launches
 from smgp.hal.gpu.launcher import Launcher, sum_bytes
-from smgp.hal.gpu.ops.conv.config import Columns, Strips, Tiles, choose
+from smgp.hal.gpu.ops.conv.config import SPACE, Columns, Strips, Tiles
 from smgp.hal.gpu.runtimes.base import ABSENT, GROUP_SIZE
 from smgp.hal.isa import Op
 from smgp.hal.window import Window
@@ -22,7 +22,7 @@ def conv2d(launcher: Launcher, call: Call) -> None:
     assert window is not None
     if not (out.rows and out.cols):
         return
-    config = choose(call.format, out.rows, call.views[1].rows, window, launcher.runtime)
+    config = launcher.configure(SPACE, Op.CONV2D, call.format, out.rows, call.views[1].rows, window)
     if isinstance(config, Tiles):
         _by_tiles(launcher, call, window, config)
     elif isinstance(config, Columns):
@@ -84,7 +84,7 @@ def _by_tiles(launcher: Launcher, call: Call, window: Window, config: Tiles) -> 
 def _by_strips(launcher: Launcher, call: Call, window: Window, config: Strips) -> None:
     (x, weights, out), format = call.arrays, call.format
     images, filters, terms = call.views[0].rows, call.views[1].rows, call.views[1].cols
-    strip, pack = config
+    strip, pack, group = config
 
     counts = tuple(map(min, window.stride, window.kernel))
     plane_height, plane_width = (window.output[i] + (window.kernel[i] - 1) // window.stride[i] for i in (0, 1))
@@ -104,6 +104,7 @@ def _by_strips(launcher: Launcher, call: Call, window: Window, config: Strips) -
         images * packs * -(-filters // strip),
         *(planes, weights, offsets, out, *call.rounding, images, filters, terms, height, width, plane_width, packs),
         int("relu" in call.descriptor.options),
+        group=group,
         STRIP=strip,
         PACK=pack,
     )

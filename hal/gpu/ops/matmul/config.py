@@ -11,6 +11,7 @@ from smgp.hal.formats import Format
 from smgp.hal.gpu.ops.matmul import limbs
 from smgp.hal.gpu.ops.matmul.product import Shape
 from smgp.hal.gpu.runtimes.base import GROUP_SIZE, DeviceFacts, suits_tiles, widest_pack
+from smgp.hal.tuning.winners import Knobs
 
 # Split-K: a product with few outputs and many terms, such as a tall XᵀY, is split into parts along its terms.
 # That fills the GPU, and keeps float sums short.
@@ -36,7 +37,7 @@ _MAX_DEPTH = 128
 TALL_SIDE = 512
 _SIDES = 8, 16, 32, 64, 80
 _UNALIGNED_ROW_SIDES, _UNALIGNED_COL_SIDES = (8, 32, 80), (16, 80)
-_BAND_TERMS = 2048  # that one thread of panels.cl sums
+_BAND_TERMS, _BAND_ROWS = 2048, 960  # the terms that one thread of panels.cl sums, or the rows that it computes
 
 
 class Tile(NamedTuple):
@@ -74,6 +75,19 @@ class MatmulConfig(NamedTuple):
     parts: int = 1
     tile: Tile = Tile()
     packs: tuple[int, int] = (1, 1)  # of float tiles: for `a`, and for `b`, `z` and `out`
+    group: int = 0  # threads, for strips; 0 for the device's usual number
+
+    @property
+    def knobs(self) -> Knobs:
+        tile = self.tile
+        by_method: dict[str, Knobs] = {
+            "panels": {"BAND": tile.row_cells},
+            "strips": {"STRIP": tile.row_cells, "PACK": tile.col_cells, "BLOCK": self.group},
+            "square_tiles": {"CELLS": tile.row_cells},
+            "float_tiles": {name.upper(): size for name, size in tile._asdict().items()},
+        }
+        split = {"part_terms": self.part_terms} if self.parts > 1 else {}
+        return {"method": self.method, **by_method.get(self.method, {}), **split}
 
     @property
     def team(self) -> int:
@@ -83,24 +97,44 @@ class MatmulConfig(NamedTuple):
 
 def choose(format: Format, shape: Shape, layout: Layout, device: DeviceFacts) -> MatmulConfig:
     """For a result that is not empty."""
-    rows, cols, terms = shape
     if format.is_fixed and device.gemm and device.multiplies_bytes and limbs.is_worthwhile(shape):
-        return MatmulConfig("limbs", terms)
-    tall = is_tall(shape, layout)
+        return MatmulConfig("limbs", shape.terms)
+    own = own_kernel(format, shape, layout, device)
+    if not has_blas(format, shape, device):
+        return own
+    is_small = max(shape) <= TALL_SIDE and not is_tall(shape, layout)
+    if sorted(shape)[1] > _NARROW or is_small or own.method != "float_tiles":
+        return MatmulConfig("blas", *split(shape, _PART_TERMS))
+    return own
+
+
+def has_blas(format: Format, shape: Shape, device: DeviceFacts) -> bool:
+    return suits_tiles(device) and device.gemm is not None and not format.is_fixed and shape.terms > 0
+
+
+def own_kernel(format: Format, shape: Shape, layout: Layout, device: DeviceFacts) -> MatmulConfig:
+    """The choice on a device without a BLAS."""
+    rows, cols, terms = shape
     if not suits_tiles(device):
-        if device.on_cpu and format is Format.FLOAT32 and tall and (cols == 1 or cols % 8 == 0):
-            return MatmulConfig("panels", *_split(shape, min(_BAND_TERMS, -(-terms // 2))))
-        return MatmulConfig("strips", *_split(shape, _PART_TERMS), _strip(format, shape, device))
-    has_blas = device.gemm is not None and not format.is_fixed and terms > 0
-    is_small = max(shape) <= TALL_SIDE and not tall
-    suits_blas = has_blas and (sorted(shape)[1] > _NARROW or is_small)
-    if not suits_blas and format is Format.FLOAT32 and rows * cols * terms >= _MIN_SHAPED_PRODUCTS:
+        if device.on_cpu and format is Format.FLOAT32 and is_tall(shape, layout) and (cols == 1 or cols % 8 == 0):
+            return MatmulConfig("panels", *split(shape, min(_BAND_TERMS, -(-terms // 2))), Tile(row_cells=_BAND_ROWS))
+        return MatmulConfig(
+            "strips", *split(shape, _PART_TERMS), _strip(format, shape, device), group=device.group_size
+        )
+    if format is Format.FLOAT32 and rows * cols * terms >= _MIN_SHAPED_PRODUCTS:
         return _float_tiles(shape, layout)
-    if has_blas:
-        return MatmulConfig("blas", *_split(shape, _PART_TERMS))
     cells = 1 if min(rows, cols) <= 2 * _SQUARE_SIDE else 4
-    tile = Tile(_SQUARE_SIDE, cells, _SQUARE_SIDE, cells, _SQUARE_SIDE)
-    return MatmulConfig("square_tiles", *_split(shape, _PART_TERMS), tile)
+    return MatmulConfig("square_tiles", *split(shape, _PART_TERMS), square_tile(cells))
+
+
+def square_tile(cells: int) -> Tile:
+    return Tile(_SQUARE_SIDE, cells, _SQUARE_SIDE, cells, _SQUARE_SIDE)
+
+
+def float_packs(shape: Shape, layout: Layout) -> tuple[int, int]:
+    # An unaligned `b` is nearly always a single column, so only the narrowest tile loads `a` in packs beside it.
+    packs_a = layout.a_is_aligned and (layout.others_are_aligned or shape.cols <= _UNALIGNED_COL_SIDES[0])
+    return FLOAT_PACK if packs_a else 1, FLOAT_PACK if layout.others_are_aligned else 1
 
 
 def is_tall(shape: Shape, layout: Layout) -> bool:
@@ -121,9 +155,7 @@ def tall_family() -> Iterator[tuple[Layout, MatmulConfig]]:
 
 def _float_tiles(shape: Shape, layout: Layout) -> MatmulConfig:
     rows, cols, terms = shape
-    # An unaligned `b` is nearly always a single column, so only the narrowest tile loads `a` in packs beside it.
-    packs_a = layout.a_is_aligned and (layout.others_are_aligned or cols <= _UNALIGNED_COL_SIDES[0])
-    packs = FLOAT_PACK if packs_a else 1, FLOAT_PACK if layout.others_are_aligned else 1
+    packs = float_packs(shape, layout)
     aligned = min(packs) > 1
     if not _needs_split(shape):
         across = _side(cols, _SIDES[1:] if layout.others_are_aligned else _UNALIGNED_COL_SIDES)
@@ -132,14 +164,14 @@ def _float_tiles(shape: Shape, layout: Layout) -> MatmulConfig:
     # A few locked vectors against a whole block is the one unaligned product that is common.
     is_common = aligned or (layout.others_are_aligned and rows <= _SIDES[0])
     tile = _tile_for_parts(*down, *_side(cols, _SIDES[1:] if is_common else _UNALIGNED_COL_SIDES))
-    return MatmulConfig("float_tiles", *_split(shape, _terms_to_fill_gpu(shape, tile)), tile, packs)
+    return MatmulConfig("float_tiles", *split(shape, _terms_to_fill_gpu(shape, tile)), tile, packs)
 
 
 def _needs_split(shape: Shape) -> bool:
     return shape.terms > _PART_TERMS and shape.rows * shape.cols <= _MAX_SPLIT_OUTPUTS
 
 
-def _split(shape: Shape, wanted_terms: int) -> tuple[int, int]:
+def split(shape: Shape, wanted_terms: int) -> tuple[int, int]:
     """The terms in each part, and the number of parts. Parts grow if their partial sums would not fit otherwise."""
     rows, cols, terms = shape
     if not _needs_split(shape):

@@ -110,7 +110,7 @@ KERNEL multiply(ARRAY(const float, a), ARRAY(const float, b), ARRAY(const float,
         float total = 0;
         UNROLLED(other, SLICES) total += slices[other * TILE_ROWS * TILE_COLS + cell];
         int row = cell / TILE_COLS, col = cell % TILE_COLS;
-        if (row < height && col < width) out[row * out_stride + col] = total;
+        if (row < height && col < width) out[row * out_stride + col] = ACTIVATED(total);
     }
 #else
     // All of z is read first: it may be `out`, so a load could not overtake a store.
@@ -119,7 +119,7 @@ KERNEL multiply(ARRAY(const float, a), ARRAY(const float, b), ARRAY(const float,
         EACH_RUN(j, COL_CELLS, B_PACK, if (z && ROW(i) < height && COL(j) < width) {
             LOAD(GLOBAL, old + j, &AT(z, first_row + ROW(i), first_col + COL(j)), RUN(j, COL_CELLS, B_PACK))
         })
-        UNROLLED(j, COL_CELLS) totals[i][j] = old[j] + sign * totals[i][j];
+        UNROLLED(j, COL_CELLS) totals[i][j] = ACTIVATED(old[j] + sign * totals[i][j]);
     }
     UNROLLED(i, ROW_CELLS) EACH_RUN(j, COL_CELLS, B_PACK, if (ROW(i) < height && COL(j) < width) {
         STORE(GLOBAL, totals[i] + j, out + ROW(i) * out_stride + COL(j), RUN(j, COL_CELLS, B_PACK))

@@ -20,15 +20,15 @@
         tile[down][across] = i >= size || k >= end ? 0 : terms_are_rows ? AT(matrix, k, i) : AT(matrix, i, k); \
     }
 
-#define STORE(value, row, col)                                            \
-    if (row < rows && col < cols) {                                       \
-        if (partials) {                                                   \
-            partials[(part * rows + row) * cols + col] = value;           \
-        } else {                                                          \
-            sum total = subtract ? negated(value) : value;                \
-            if (z) total = add(total, term(AT(z, row, col), shift));      \
-            AT(out, row, col) = rounded(total, shift, clamped);           \
-        }                                                                 \
+#define STORE(value, row, col)                                             \
+    if (row < rows && col < cols) {                                        \
+        if (partials) {                                                    \
+            partials[(part * rows + row) * cols + col] = value;            \
+        } else {                                                           \
+            sum total = subtract ? negated(value) : value;                 \
+            if (z) total = add(total, term(AT(z, row, col), shift));       \
+            AT(out, row, col) = rounded(ACTIVATED(total), shift, clamped); \
+        }                                                                  \
     }
 
 KERNEL tiled(MATMUL_ARGUMENTS) {
@@ -97,6 +97,7 @@ KERNEL strips(MATMUL_ARGUMENTS) {
         sums total = totals[i];
         if (subtract) EACH(j) total.at[j] = negated(total.at[j]);
         if (z) EACH(j) total.at[j] = add(total.at[j], term(AT(z, row, first_col + j), shift));
+        EACH(j) total.at[j] = ACTIVATED(total.at[j]);
         if (first_col == own_col) EACH(j) AT(out, row, first_col + j) = rounded(total.at[j], shift, clamped);
         else EACH(j) if (first_col + j >= own_col) AT(out, row, first_col + j) = rounded(total.at[j], shift, clamped);
     }

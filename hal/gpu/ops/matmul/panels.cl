@@ -1,4 +1,4 @@
-// Tall float32 products on CPUs. A thread takes a band of the tall operands, and works through it in tiles whose sums
+// Float32 products, chiefly tall ones, on CPUs. A thread takes a band of the tall operands, and works through it in tiles whose sums
 // stay in registers. Every size is a run-time argument, so that one kernel serves all shapes.
 // `cols` is a multiple of 8, or 1. The tiling does not change the order in which an element's terms are added.
 #ifdef __AVX512F__
@@ -39,7 +39,7 @@ typedef struct {
         UNROLLED(i, MOST_ROWS) UNROLLED(j, 3) if (i < height && j * lanes < width) {                       \
             vector result = p.sign * totals[i][j];                                                         \
             if (p.z) result += ((GLOBAL const vector *)(p.z + (row + i) * p.z_stride + col))[j];           \
-            ((GLOBAL vector *)(p.out + (row + i) * p.out_stride + col))[j] = result;                       \
+            ((GLOBAL vector *)(p.out + (row + i) * p.out_stride + col))[j] = ACTIVATED(result);            \
         }                                                                                                  \
     }
 DEFINE_TILE(wide_tile, sixteen, 16)
@@ -83,7 +83,7 @@ FUNCTION void single_column(band p, i64 rows) {
         float4 halves = sums.lo + sums.hi;
         float total = (halves.x + halves.z) + (halves.y + halves.w);
         for (; k < p.terms; k++) total += left[k] * right[k];
-        p.out[row * p.out_stride] = p.sign * total + (p.z ? p.z[row * p.z_stride] : 0);
+        p.out[row * p.out_stride] = ACTIVATED(p.sign * total + (p.z ? p.z[row * p.z_stride] : 0));
     }
 #endif
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from smgp.hal.formats import Format
 from smgp.hal.gpu.call import Call
-from smgp.hal.gpu.runtimes.base import DeviceArray
+from smgp.hal.gpu.runtimes.base import ABSENT, DeviceArray
 
 
 class Shape(NamedTuple):
@@ -18,7 +18,7 @@ class Shape(NamedTuple):
 
 
 class Product(NamedTuple):
-    """`out = z + a b`, or `z - a b`. The sizes are those after transposing."""
+    """`out = z + a b`, or `z - a b`, with `relu` at least 0. The sizes are those after transposing."""
 
     format: Format
     rows: int
@@ -32,14 +32,15 @@ class Product(NamedTuple):
     transpose_b: bool
     subtract: bool
     rounding: tuple[int, int, DeviceArray]
+    relu: bool = False
 
     @classmethod
-    def of(cls, call: Call) -> Product:
+    def of(cls, call: Call, relu: bool) -> Product:
         options, left, result = call.descriptor.options, call.views[0], call.views[-1]
         flags = "transpose_a" in options, "transpose_b" in options, "subtract" in options
-        a, b, z, out = call.arrays
+        a, b, z, out = (*call.arrays[:2], ABSENT, call.arrays[2]) if relu else call.arrays
         terms = left.rows if flags[0] else left.cols
-        return cls(call.format, result.rows, result.cols, terms, a, b, z, out, *flags, call.rounding)
+        return cls(call.format, result.rows, result.cols, terms, a, b, z, out, *flags, call.rounding, relu)
 
     def block(self, row: int, col: int, term: int, side: int, terms: int) -> Product:
         """At most `side` rows and columns and `terms` terms, from these on."""

@@ -2,7 +2,7 @@
 // DIFFERENCES and RECTANGULAR are as in sparse_step.cl.
 #define LINE (64 / sizeof(number))
 // Prefetch, since out-of-order execution looks ahead by too few entries to hide a cache miss.
-#define AHEAD 16
+#define AHEAD (IN_FLIGHT ? IN_FLIGHT : 16)
 // A narrow block fits the cache, and then prefetching only adds work.
 #if CAN_PREFETCH && PACK * SPAN > 4
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))

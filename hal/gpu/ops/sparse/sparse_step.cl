@@ -5,10 +5,10 @@
 // It mostly waits on memory. Where a multiprocessor can hold 2,048 threads, it keeps to the registers that allow it.
 #if (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000) && PACK == 4 && !FIXED
 #define CROWDED __launch_bounds__(256, !DIFFERENCES ? 8 : ORDERED ? 5 : 6)
-#define AHEAD 4
+#define AHEAD (IN_FLIGHT ? IN_FLIGHT : 4)
 #else
 #define CROWDED
-#define AHEAD 3
+#define AHEAD (IN_FLIGHT ? IN_FLIGHT : 3)
 #endif
 
 // A 64-bit division costs a GPU as much as a short row does.

@@ -11,7 +11,7 @@ from smgp.hal.gpu.implementations import in_floats, launches
 from smgp.hal.gpu.launcher import Launcher, Variant, sum_bytes
 from smgp.hal.gpu.ops.scan import exclusive_sums
 from smgp.hal.gpu.ops.sparse import ordering, patterns
-from smgp.hal.gpu.ops.sparse.config import choose
+from smgp.hal.gpu.ops.sparse.config import SPACE, Step
 from smgp.hal.gpu.ops.sparse.patterns import LONG_ROW, Pattern, Plan
 from smgp.hal.gpu.runtimes.base import ABSENT, DeviceArray, widest_pack
 from smgp.hal.isa import Op
@@ -64,15 +64,15 @@ def _step(launcher: Launcher, call: Call, operands: tuple[object, ...], op: Op) 
     format, (_, indices, values, *_, x, z, out) = call.format, call.arrays
     x_rows, rows, cols = call.views[-3].rows, call.views[-1].rows, call.views[-1].cols
     plan = _plan(launcher, call, x_rows)
-    widest = launcher.aligned_pack(format, cols, x, z, out)
-    pack, span, reorders = choose(format, rows, cols, widest, launcher.runtime, op)
+    step = Step(op, rows, cols, call.views[1].cols, launcher.aligned_pack(format, cols, x, z, out))
+    pack, span, reorders, group, in_flight = launcher.configure(SPACE, op, format, step)
     packs = cols // pack
-    defines = {"PACK": pack, "LONG_ROW": LONG_ROW}
+    defines = {"PACK": pack, "LONG_ROW": LONG_ROW, "IN_FLIGHT": in_flight}
     defines |= {"DIFFERENCES": int(op is Op.LAPLACIAN_STEP), "RECTANGULAR": int(op is Op.SPARSE_PRODUCT)}
     if span:
         for first in range(0, packs, span):
             arguments, taken = (*operands, rows, first * pack), min(packs - first, span)
-            launcher.launch("sparse_rows.sparse_rows", format, rows, *arguments, **defines, SPAN=taken)
+            launcher.launch("sparse_rows.sparse_rows", format, rows, *arguments, group=group, **defines, SPAN=taken)
         return
 
     is_large = x_rows == rows > _ORDERED_FROM_ROWS
@@ -88,7 +88,9 @@ def _step(launcher: Launcher, call: Call, operands: tuple[object, ...], op: Op) 
         entries = launcher.matrices.get("entries", call.views[:3], lambda: _reorder(launcher, call, defines))
     arguments = *operands, plan.row_segments, partials, *entries, rows, packs
     ordered = int(entries.order is not ABSENT)
-    launcher.launch("sparse_step.sparse_step", format, rows * packs, *arguments, **defines, ORDERED=ordered)
+    launcher.launch(
+        "sparse_step.sparse_step", format, rows * packs, *arguments, group=group, **defines, ORDERED=ordered
+    )
 
 
 def _family(launcher: Launcher, format: Format, defines: dict[str, int], is_large: bool) -> list[Variant]:

@@ -5,6 +5,12 @@
 #define SIDE 16   // a group is SIDE x SIDE threads
 #define DEPTH 16  // terms staged at a time
 #define CELLS (TILE / SIDE)
+// Unrolling keeps a thread's sums in registers. If they are too many for that, a CPU vectorises the loops instead.
+#if CELLS <= 8
+#define EACH UNROLLED
+#else
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+#endif
 
 KERNEL matmul(GLOBAL const number *a, GLOBAL const number *b, GLOBAL number *c, int m, int n, int k) {
     SHARED number a_tile[TILE][DEPTH], b_tile[DEPTH][TILE];
@@ -12,7 +18,7 @@ KERNEL matmul(GLOBAL const number *a, GLOBAL const number *b, GLOBAL number *c, 
     i64 top = group / across * TILE, left = group % across * TILE;
     int y = LANE / SIDE * CELLS, x = LANE % SIDE * CELLS;
     number sums[CELLS][CELLS];
-    UNROLLED(i, CELLS) UNROLLED(j, CELLS) sums[i][j] = 0;
+    EACH(i, CELLS) EACH(j, CELLS) sums[i][j] = 0;
 
     for (i64 first = 0; first < k; first += DEPTH) {
         for (int cell = LANE; cell < TILE * DEPTH; cell += SIDE * SIDE) {
@@ -23,10 +29,10 @@ KERNEL matmul(GLOBAL const number *a, GLOBAL const number *b, GLOBAL number *c, 
             b_tile[cell / TILE][cell % TILE] = term < k && col < n ? b[term * n + col] : 0;
         }
         BARRIER();
-        UNROLLED(term, DEPTH) UNROLLED(i, CELLS) UNROLLED(j, CELLS)
+        EACH(term, DEPTH) EACH(i, CELLS) EACH(j, CELLS)
             sums[i][j] += a_tile[y + i][term] * b_tile[term][x + j];
         BARRIER();
     }
-    UNROLLED(i, CELLS) UNROLLED(j, CELLS)
+    EACH(i, CELLS) EACH(j, CELLS)
         if (top + y + i < m && left + x + j < n) c[(top + y + i) * n + left + x + j] = sums[i][j];
 }

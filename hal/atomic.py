@@ -8,10 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from typing import IO
 
 
 @contextmanager
@@ -58,9 +55,3 @@ def new_folder(path: Path) -> Iterator[Path]:
         temporary.rename(path)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write a plot in the format that the path's suffix names."""
-    with replacing(path) as stream:
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=130)

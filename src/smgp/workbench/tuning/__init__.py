@@ -1,0 +1,1 @@
+"""`smgp tune`: searching configurations and judging proposals, on the validation and timing of the workbench."""
