@@ -16,7 +16,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -30,6 +30,7 @@ T = TypeVar("T")
 # MPI's own waits spin, which starves a device's threads, and other ranks where they share cores. But a long message
 # moves only while both ends poll, so a wait first yields its core, and sleeps only later.
 _YIELD_SECONDS, _NAP_SECONDS = 1e-2, 2e-5
+_yield_core = getattr(os, "sched_yield", partial(time.sleep, 0))  # Windows lacks the first
 # MPI cannot cancel a collective, and may still write to its buffers.
 _ABANDONED: list[Any] = []
 
@@ -180,7 +181,7 @@ class MpiTeam(Team):
             if self._alarms is not None:
                 self._alarms.check()
             if time.monotonic() - start < _YIELD_SECONDS:
-                os.sched_yield()
+                _yield_core()
             else:
                 time.sleep(_NAP_SECONDS)
         del self._pending[id(request)]

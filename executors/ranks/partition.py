@@ -66,7 +66,7 @@ def _contracted(level: _Level, seed: int) -> tuple[_Level, Route, Array]:
     """The next level, the nodes' way to their aggregates, and for each that arrives the load before it in its own."""
     nodes, graph, loads, lowest = level
     rows, cols = entry_rows(graph), graph.indices
-    at_cols, lightness = nodes.lookup(cols), 1 / loads
+    at_cols, lightness = nodes.lookup(cols), (1 / loads).astype(np.float32)
     # Light nodes join first, so that aggregates grow evenly.
     strengths = lightness[rows]
     strengths *= at_cols(lightness)

@@ -12,7 +12,7 @@ from support import DEVICES
 from smgp.golden_models.case import Case
 from smgp.golden_models.device import ModelDevice
 from smgp.golden_models.diff import compare
-from smgp.golden_models.running import run_case
+from smgp.golden_models.running import run_case, uploaded
 from smgp.hal import Format, Op
 from smgp.hal.tuning import store, winners
 from smgp.hal.tuning.winners import Key, Winner
@@ -93,6 +93,23 @@ def test_a_stored_winner_is_launched_and_gives_the_golden_result(open_hal, name,
             with open_hal(name) as hal:
                 assert compare(hal.back_end, ModelDevice(), case)[1] is None, alike[place]
                 assert hal.back_end.latest_choice[1].knobs == alike[place]
+
+
+@pytest.mark.parametrize("kind", ["matmul", "split", "matmul_relu", "axpby", "relu", "conv2d"])
+@pytest.mark.parametrize("format", [F32, Q])
+def test_a_replay_repeats_all_that_a_configuration_launches(kind, format):
+    """Replays are what is timed, and only the first run is validated."""
+    gpu, case = RecordingGpu(), CASES[kind](F32 if kind == "matmul_relu" else format)
+    launched = gpu.runtime.launched
+    gpu.runtime.gemm, gpu.runtime.multiplies_bytes = lambda call: launched.append("gemm"), True
+    with uploaded(gpu, (case,)) as ready:
+        descriptor = ready.batch.descriptors[0]
+        for knobs in space_of(gpu, case)[1]:
+            launched.clear()
+            recording = gpu.lower(case.op, descriptor, knobs)
+            first = launched.copy()
+            recording.replay()
+            assert launched == 2 * first, knobs
 
 
 def knobs_taken(case):

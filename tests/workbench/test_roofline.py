@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 from support import REAL_DEVICES
 
-from smgp.cli.workbench import _roofline_facts
 from smgp.hal.device import DeviceInfo
 from smgp.hal.formats import Format
 from smgp.workbench import bench, clocks, peaks
@@ -32,7 +31,7 @@ DENSE = replace(STREAM, flops=2e8, bytes=1e6)
     ],
 )
 def test_the_place_on_the_roofline(timing, regime, efficiency, ceiling):
-    facts = _roofline_facts(Roofline(timing, PEAKS))
+    facts = Roofline.facts(Roofline(timing, PEAKS))
     assert (facts["regime"], facts["efficiency_percent"], facts["ceiling_gflops"]) == (regime, efficiency, ceiling)
 
 

@@ -63,6 +63,7 @@ def test_each_mistake_is_named(place):
         "block is not for Triton": [("launch.toml", "flops", "block = [1]\nflops")],
     }
     renamed = ("kernel.py", "a: tl.tensor", "first, step"), ("kernel.py", "(a + i", "(first + i * step")
+    renamed += (("kernel.py", "    i = ", "    vector_add = 0\n    i = "),)
     helped = (
         ("kernel.py", "BLOCK + tl.arange(0, BLOCK)", "BLOCK + lanes(BLOCK)"),
         (

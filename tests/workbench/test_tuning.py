@@ -3,6 +3,7 @@
 import json
 import math
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,11 +15,13 @@ from smgp.workbench.built_in import BuiltIn
 from smgp.workbench.errors import KernelError
 from smgp.workbench.request import Request
 from smgp.workbench.subjects import Contender
+from smgp.workbench.tuning import search
 from smgp.workbench.tuning.order import Order
 from smgp.workbench.tuning.trials import Trials
 from smgp.workbench.tuning.verdict import beats
 from smgp.workbench.user_kernel import UserKernel
 
+KEY = winners.Key("a GPU", "1.0", "matmul", "float32", "m 8")
 # WAY 0 is right and slow, 1 does not compile, 2 is wrong, 3 is right and fast, and 4 is ruled out.
 WAYS = (
     "kernel.cl",
@@ -63,6 +66,57 @@ def test_a_folder_is_tuned_and_bench_uses_the_winner(project, smgp, gpu):
     assert json.loads(smgp("cache clear --only decisions --json")[1])["removed_winners"] == 0
     assert json.loads(smgp("cache clear --json")[1])["removed_winners"] == 1
     assert smgp("cache clear --only kernels")[0] == 2
+
+
+class ScriptedTrials:
+    """Stands for the child process. Configuration N takes `times[N]` ms, or fails if that is None."""
+
+    def __init__(self, times, race_fails=False):
+        self.times, self.race_fails = times, race_fails
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def call(self, function, *arguments, seconds=None):
+        if function is Trials.survey:
+            timing = SimpleNamespace(times_ms=[self.times[0]], percentile=lambda _: self.times[0])
+            return KEY, [{"N": number} for number in range(len(self.times))], timing
+        if function is Trials.race and not self.race_fails:
+            return [[self.times[contender.knobs["N"]]] * arguments[1] for contender in arguments[0]]
+        if function is Trials.race or (function is Trials.time and self.times[arguments[0].knobs["N"]] is None):
+            raise KernelError("wrong")
+        return function is Trials.time and self.times[arguments[0].knobs["N"]]
+
+
+@pytest.mark.parametrize(
+    ("times", "stored", "expected"),
+    [
+        ([10, 9.9, 11], None, None),
+        ([10, 8, 5, None, 7, 6], None, 2),
+        ([10, 9.9, 11], 1, 1),
+        ([10, 5.1, 5.0, 5.0, 5.0], 1, 1),
+        ([10, 5, 4], 1, 2),
+        ([10, 11, 12], 1, None),
+        ([10, None, 12], 1, None),
+    ],
+)
+def test_which_configuration_ends_up_stored(monkeypatch, times, stored, expected):
+    monkeypatch.setattr(search, "Isolated", lambda *_: ScriptedTrials(times))
+    winners.replace(KEY, stored and winners.Winner(KEY, {"N": stored}, 2.0, 1.0))
+    outcome = search.search(Request("matmul"), 1000, ignore)
+    assert winners.configurations().get(KEY) == (expected and {"N": expected})
+    assert (outcome.best_ms, outcome.has_dropped) == (times[expected or 0], bool(stored and not expected))
+
+
+def test_a_failure_in_the_last_race_leaves_the_store(monkeypatch):
+    monkeypatch.setattr(search, "Isolated", lambda *_: ScriptedTrials([10, 5, 1], race_fails=True))
+    winners.replace(KEY, winners.Winner(KEY, {"N": 1}, 2.0, 1.0))
+    with pytest.warns(UserWarning, match="the store is unchanged"):
+        assert not search.search(Request("matmul"), 1000, ignore).is_kept
+    assert winners.configurations() == {KEY: {"N": 1}}
 
 
 @pytest.mark.parametrize(

@@ -128,3 +128,15 @@ def test_data_that_the_host_cannot_validate_are_refused(project, run, monkeypatc
     monkeypatch.setattr("smgp.workbench.problem._HOST_BYTES_PER_ELEMENT", 10**12)
     with pytest.raises(ValueError, match="on the host, to validate it"):
         run(project())
+
+
+def test_a_size_may_have_the_name_of_a_python_keyword(project, run):
+    kernel = "kernel.cl", "i64 n", "i64 n, float lambda", "a[i] + b[i]", "a[i] + 2 * lambda * b[i]"
+    assert (
+        run(project("vector_add", kernel, ("launch.toml", "[inputs]", "lambda = 0.5\n[inputs]"))).sizes["lambda"] == 0.5
+    )
+
+
+def test_a_restriction_that_a_failing_kernel_breaks_is_named(project, run):
+    with pytest.raises(KernelError, match="against the restriction TILE % SIDE == 0"):
+        run(project("matmul", ("kernel.cl", "SIDE 16", "SIDE 12")), "64")

@@ -10,7 +10,14 @@ from smgp.hal.formats import Format
 from smgp.workbench import instructions, tools
 from smgp.workbench.description import OPERATORS
 
-SMALL = {"matmul": "40 --size k=23", "vector_add": "1001", "spmm": "50", "relu": "1001", "conv2d": "6 --size stride=2"}
+SMALL = {
+    "matmul_relu": 19,
+    "matmul": "40 --size k=23",
+    "vector_add": "1001",
+    "spmm": "50",
+    "relu": "1001",
+    "conv2d": "6 --size stride=2",
+}
 on_sim = pytest.mark.skipif("sim" not in CARDS, reason="SMGP_TEST_DEVICES leaves out sim")
 
 
@@ -77,6 +84,9 @@ def test_bad_input_in_the_kernels_process_is_a_plain_error(smgp, project):
 @pytest.mark.parametrize("format", ["float32", "q8.24"])
 @pytest.mark.parametrize("name", REAL_DEVICES)
 def test_built_in_operations(smgp, name, format, operator):
+    if (operator, format) == ("matmul_relu", "q8.24"):
+        assert f"cannot run matmul_relu in {format}" in smgp(f"bench {operator} --device {name} --format {format}")[2]
+        return
     result = succeed(smgp, f"bench {operator} --size {SMALL[operator]} --device {name} --format {format} --runs 2")
     assert [result[key] for key in ("operator", "valid", "format", "projected")] == [operator, True, format, False]
     assert result["p50_ms"] > 0
@@ -124,7 +134,7 @@ def test_the_card_is_projected_from_its_counters(smgp, problem, regime, advice):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("init softmax", "there are matmul, vector_add"),
+        ("init softmax", "there are matmul, matmul_relu, vector_add"),
         ("bench softmax", "no file, folder or built-in operation"),
         ("bench matmul --device model --grid 4", "--grid is for kernel files"),
         ("bench matmul --device model --format bits", "not one of float32"),

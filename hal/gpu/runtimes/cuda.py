@@ -30,7 +30,6 @@ T = TypeVar("T")
 # CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I and CUBLAS_GEMM_DEFAULT, not all of which CuPy names.
 _INT8, _INT32, _COMPUTE_INT32, _ANY_ALGORITHM = 3, 10, 72, -1
 _SUCCESS, _INITIALIZATION_ERROR, _NOT_READY = 0, 3, 600  # status codes, the same in CUDA and HIP
-_PLAIN_SHARED_BYTES = 48 << 10  # a kernel must ask for more
 _ALIGNMENT = 16  # of the kernels' widest loads
 
 
@@ -161,7 +160,8 @@ class CudaRuntime:
     def build(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
         def load() -> Any:
             kernel = (_module(source, name) if "<" in name else _module(source)).get_function(name)
-            if shared_bytes > _PLAIN_SHARED_BYTES:
+            # Past 48 KB in all a kernel must ask. Earlier builds share the function, so its limit never goes down.
+            if shared_bytes and shared_bytes > kernel.max_dynamic_shared_size_bytes:
                 kernel.max_dynamic_shared_size_bytes = shared_bytes
             return kernel.kernel
 

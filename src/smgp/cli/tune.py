@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any
 
 from smgp.cli.output import Report, figure, knobs_text, table
@@ -70,9 +69,11 @@ def _one_line(error: str) -> str:
 def _ending(outcome: Outcome, known: dict[str, Any]) -> str:
     if outcome.default_ms is None:
         return "Triton's interpreter checks configurations, but gives no times, so nothing is kept."
+    if outcome.has_dropped:
+        return "Nothing was faster, not even the stored winner, which is now removed."
     if not outcome.is_kept:
         return "Nothing was clearly faster, so nothing is kept."
     if outcome.file:
-        return f"Wrote {outcome.file}. Read it before you use it; next: smgp bench {shlex.quote(str(outcome.file))}"
+        return f"Wrote {outcome.file}. Read it before you use it; `smgp bench` takes it with the same options."
     user = "`smgp bench` uses" if known["source"] else "Executors use"
     return f"Stored in {winners.store().path}. {user} it for sizes like these."

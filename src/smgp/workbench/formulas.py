@@ -63,6 +63,8 @@ def split(formulas: str) -> tuple[str, ...]:
 
 def names_in(formulas: object) -> set[str]:
     """The words in a formula, or in any nesting of lists of them."""
+    if isinstance(formulas, list | tuple):
+        return set().union(*map(names_in, formulas))
     return set(re.findall(r"[A-Za-z_]\w*", str(formulas)))
 
 

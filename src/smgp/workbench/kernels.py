@@ -154,7 +154,9 @@ class CompiledProgram(Program):
             if self.types.setdefault(str(passed), dtype) != dtype:
                 raise KernelError(f"{passed} is passed both as {self.types[str(passed)]} and as {dtype}")
             return passed
-        value = formulas.evaluate(passed, self._names, description.where(f"arguments.{name}"))
+        # A size's name, such as lambda, need not be fit for a formula.
+        subject = description.where(f"arguments.{name}")
+        value = formulas.evaluate(passed, self._names, subject) if is_stated else self._names[str(passed)]
         if dtype.kind != "f" and (value % 1 or not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max):
             raise ValueError(f"{name} is {value}, which the kernel's {dtype} parameter cannot hold")
         return dtype.type(value)

@@ -13,7 +13,7 @@ from smgp.workbench.source import Parameter, Source
 _NAMES = {
     "spmm": r"spmm",
     "conv2d": r"conv(?!ert)",
-    "matmul_relu": r"(m(at(rix)?)?_?mul|gemm).*relu",
+    "matmul_relu": r"(m(at(rix)?)?_?mul|gemm)_?relu",
     "matmul": r"m(at(rix)?)?_?mul|gemm",
     "vector_add": r"(vec(tor)?|\bv|\b)_?add",
     "relu": r"relu",

@@ -96,8 +96,9 @@ class Source:
                 start, end = match.span(2 if match[1] else 4)
                 text = f"{text[:start]}{macros[name]}{text[end:]}"
         changed = Source(self.path, text)
-        taken = {*self.macros, *re.findall(r"#\s*define\s+(\w+)", self.code)}
-        taken |= {word for kernel in self.kernels for word in self.words_in(kernel)}
+        if others := set(re.findall(r"#\s*define\s+(\w+)", self.code)) & macros.keys() - self.macros.keys():
+            raise KernelError(f"{self.path}: {min(others)} is under [tune], so its #define must be a plain integer")
+        taken = {*self.macros, *(word for kernel in self.kernels for word in self.words_in(kernel))}
         taken |= {each.name for kernel in self.kernels for each in self.template_parameters(kernel)}
         changed.added_macros = {name: value for name, value in macros.items() if name not in taken}
         return changed

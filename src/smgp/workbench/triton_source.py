@@ -22,7 +22,7 @@ class TritonSource:
         except (SyntaxError, ValueError) as error:
             raise NotStartedError(f"{path} does not compile: {error}") from None
         jitted = [node for node in tree.body if isinstance(node, ast.FunctionDef) and "jit" in _decorators(node)]
-        used = {name.id for node in jitted for name in ast.walk(node) if isinstance(name, ast.Name)}
+        used = {name for node in jitted for name in _names_in(node) - {node.name}}
         self.kernels = {node.name: node for node in jitted if node.name not in used}  # the others are their helpers
         self.macros = dict(LAUNCH_OPTIONS)
         for node in self.kernels.values():
@@ -49,6 +49,10 @@ class TritonSource:
 
     def words_in(self, kernel: str) -> set[str]:
         return set(self.parameters(kernel))
+
+
+def _names_in(function: ast.FunctionDef) -> set[str]:
+    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
 
 
 def _decorators(function: ast.FunctionDef) -> set[str]:

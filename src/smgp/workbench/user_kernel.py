@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -47,8 +48,9 @@ class UserKernel(Subject):
         progress("Compiling", device=self.device_name, operator=self.description.operator)
         self.values, self.timeout = self.values_with({}), request.timeout
 
-    def values_with(self, sizes: Mapping[str, int]) -> Values:
-        description, given = self.description, {**self.request.given_sizes(), **sizes}
+    def values_with(self, sizes: Mapping[str, float]) -> Values:
+        description = self.description
+        given: dict[str, formulas.Formula] = {**self.request.given_sizes(), **sizes}
         own, small = description.sizes.get("size"), SMALL_SIZES.get(description.operator)
         if not self.is_timed and isinstance(own, int) and small:
             given.setdefault("size", min(own, small))
@@ -61,7 +63,7 @@ class UserKernel(Subject):
             file = variant(source_at(contender.path), file.description)._replace(is_lone=file.is_lone)
         winner = self._winner() if contender == Contender() else None
         knobs = file.defaults | {name: int(value) for name, value in (winner or contender.knobs or {}).items()}
-        names = {**values, **file.source.macros, **knobs} | {name: values[name] for name in file.description.sizes}
+        names = {**file.source.macros, **knobs} | {name: values[name] for name in file.description.sizes}
         if isinstance(file.source, TritonSource):
             program: Program = TritonProgram(file, self.request, self.device, self._number, names)
         else:
@@ -83,7 +85,7 @@ class UserKernel(Subject):
 
     def space(self) -> tuple[Key, list[Knobs]]:
         description, (source, *_) = self.description, self.file
-        used = formulas.names_in([source.code, description.steps, description.scratch, self.request])
+        used = formulas.names_in([source.code, self._launch()])
         used |= LAUNCH_OPTIONS.keys() if isinstance(source, TritonSource) else set()
         if unused := description.tune.keys() - used:
             raise ValueError(
@@ -118,22 +120,21 @@ class UserKernel(Subject):
         finally:
             self.clock.timeout = usual
 
-    def _key(self) -> Key:
+    def _launch(self) -> list[object]:
+        """All that says how the source is launched."""
         description, request = self.description, self.request
-        sizes = ((name, self.values[name]) for name in description.sizes)
-        shape_class = ", ".join(
-            f"{name} {size if size % 1 or size < 0 else size_class(int(size))}" for name, size in sizes
-        )
-        launch = (
-            description.steps,
-            description.scratch,
-            request.kernel,
-            request.grid,
-            request.block,
-            request.shared_bytes,
-        )
-        digest = hashlib.sha256(repr((self.file.source.text, launch)).encode()).hexdigest()[:16]
-        return Key.on(self.device.info, description.operator, self._number, shape_class, digest)
+        steps = [
+            [step.kernel, step.grid, step.block, step.shared_bytes, sorted(step.arguments.items())]
+            for step in description.steps
+        ]
+        given = [request.kernel, request.grid, request.block, request.shared_bytes]
+        return [steps, sorted(description.scratch.items()), given]
+
+    def _key(self) -> Key:
+        sizes = {name: self.values[name] for name in self.description.sizes}
+        classes = (f"{name} {size if size % 1 or size < 0 else size_class(int(size))}" for name, size in sizes.items())
+        digest = hashlib.sha256(json.dumps([self.file.source.text, self._launch()]).encode()).hexdigest()[:16]
+        return Key.on(self.device.info, self.description.operator, self._number, ", ".join(classes), digest)
 
     def _winner(self) -> Knobs | None:
         """The stored one, if launch.toml still allows it at these sizes."""

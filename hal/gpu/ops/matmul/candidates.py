@@ -13,7 +13,7 @@ from smgp.hal.gpu.runtimes.base import GROUP_SIZE, DeviceFacts, group_sizes, sui
 from smgp.hal.tuning.spaces import Space
 from smgp.hal.tuning.winners import size_class
 
-_PART_TERMS = 128, 256, 512, 1024, 2048  # longer float sums would be less accurate than the default's
+_PART_TERMS = 128, 256, 512, 1024, 2048  # up to the longest that any default takes, for the sums' accuracy
 _BANDS = 24, 48, 120, 240, 480, 960
 _FLOAT_STRIPS, _FIXED_STRIPS = (1, 2, 4, 6, 8, 12, 16), (1, 2, 3, 4)
 _SHARED_FLOATS = 8192  # OpenCL promises 32 KB

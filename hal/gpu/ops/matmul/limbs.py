@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 from smgp.hal.gpu.launcher import Launcher, sum_bytes
 from smgp.hal.gpu.ops.matmul.product import Product, Shape
@@ -45,7 +46,9 @@ def multiply(launcher: Launcher, gemm: Callable[[Gemm], None], whole: Product) -
             a = DeviceArray(left.bytes.memory, lowest * terms, _LIMBS * terms)
             b = DeviceArray(right.bytes.memory, (_LIMBS - 1 - highest) * terms, _LIMBS * terms)
             out = products._replace(offset=weight * height * width)
-            gemm(Gemm(format, rows, cols, (highest - lowest + 1) * terms, a, b, out, False, True))
+            launcher.start(
+                partial(gemm, Gemm(format, rows, cols, (highest - lowest + 1) * terms, a, b, out, False, True))
+            )
         earlier, later = totals if term else ABSENT, totals if term + block.terms < whole.terms else ABSENT
         arrays = products, left.corrections, right.corrections, earlier, later, block.z, block.out
         sizes = block.rows, block.cols, height, int(block.subtract)

@@ -1,5 +1,5 @@
-// Float32 products, chiefly tall ones, on CPUs. A thread takes a band of the tall operands, and works through it in tiles whose sums
-// stay in registers. Every size is a run-time argument, so that one kernel serves all shapes.
+// Float32 products on CPUs, chiefly tall ones. A thread takes a band of the operands, and works through it in tiles
+// whose sums stay in registers. Every size is a run-time argument, so that one kernel serves all shapes.
 // `cols` is a multiple of 8, or 1. The tiling does not change the order in which an element's terms are added.
 #ifdef __AVX512F__
 #define MOST_ROWS 8

@@ -15,6 +15,7 @@ from smgp.hal.tuning.spaces import Space
 from smgp.hal.tuning.winners import Knobs, size_class
 
 _CPU_SPAN = 12  # of AVX2's sixteen registers
+_PREFETCHED, _LOADED_AT_ONCE = (0, 8, 16, 32, 64, 128), (0, 1, 2, 3, 4, 6, 8)
 
 
 class Step(NamedTuple):
@@ -56,7 +57,7 @@ def _candidates(format: Format, step: Step, device: DeviceFacts) -> Iterator[Ste
     default = choose(format, step, device)
     for pack, group in product(dividing(step.aligned)[-2:], group_sizes(device)):
         spans = {min(span, step.cols // pack) for span in (2, 4, 8, 12, 24)} if default.span else {0}
-        for span, in_flight in product(sorted(spans), (0, 4, 8, 32, 64) if default.span else (0, 1, 2, 3, 4, 6, 8)):
+        for span, in_flight in product(sorted(spans), _PREFETCHED if default.span else _LOADED_AT_ONCE):
             yield StepConfig(pack, span, default.reorders, group, in_flight)
 
 

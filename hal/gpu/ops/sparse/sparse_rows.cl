@@ -2,7 +2,8 @@
 // DIFFERENCES and RECTANGULAR are as in sparse_step.cl.
 #define LINE (64 / sizeof(number))
 // Prefetch, since out-of-order execution looks ahead by too few entries to hide a cache miss.
-#define AHEAD (IN_FLIGHT ? IN_FLIGHT : 16)
+// Shorter rows take less time each, so more of them must be on their way.
+#define AHEAD (IN_FLIGHT ? IN_FLIGHT : PACK * SPAN <= LINE ? 64 : PACK * SPAN <= 2 * LINE ? 32 : 16)
 // A narrow block fits the cache, and then prefetching only adds work.
 #if CAN_PREFETCH && PACK * SPAN > 4
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))

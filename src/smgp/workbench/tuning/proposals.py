@@ -22,7 +22,7 @@ from smgp.workbench.source import LANGUAGES
 from smgp.workbench.subjects import Contender
 from smgp.workbench.tuning.generator import GeneratorError, ask
 from smgp.workbench.tuning.search import FAILURES
-from smgp.workbench.tuning.shapes import other_sizes
+from smgp.workbench.tuning.shapes import free_sizes, other_sizes
 from smgp.workbench.tuning.trials import Trials
 from smgp.workbench.tuning.verdict import Outcome, Rejection, beats, rounds_for
 
@@ -35,6 +35,7 @@ _DIALECT = (
     "The portable dialect: C with KERNEL, FUNCTION, GLOBAL, SHARED, BARRIER(), THREAD (in the grid), GROUP, LANE (in "
     "the group), UNROLLED(i, count), i64 and `number`, compiled as OpenCL C or CUDA"
 )
+_LONE_LAUNCH = "Keep the kernel's grid and block, or in CUDA give new ones in a `<<<grid, block>>>` call."
 _MOST_REPEATS = 3
 # A run that takes this many times as long as the user's own counts as hung. The first may also compile.
 _PATIENCE, _LEAST_PATIENCE_SECONDS = 20, 10.0
@@ -83,16 +84,14 @@ class _Contest:
         own_ms = timing.percentile(50)
         self._timeout = min(request.timeout, max(_PATIENCE * own_ms / 1e3, _LEAST_PATIENCE_SECONDS))
         self._shapes = list(filter(self._suits_own, other_sizes(self._file.description, timing.sizes)))
-        if not self._shapes:
-            warn_user(
-                "your kernel is right at none of the other sizes that were tried, so proposals are checked at one"
-            )
+        if fixed := [name for name in free_sizes(self._file.description) if not any(name in s for s in self._shapes)]:
+            warn_user(f"your kernel fails with other values of {', '.join(fixed)}, so proposals get only one")
         self.outcome = Outcome(timing, own_ms, own_ms, timing.configuration or {}, shapes=len(self._shapes) + 1)
         self.verdicts: dict[str, str | None] = {}
         self._last: str | None = None
 
     def brief(self) -> dict[str, Any]:
-        (source, description, _), roofline = self._file, self._roofline
+        (source, description, is_lone), roofline = self._file, self._roofline
         return {
             "version": BRIEF_VERSION,
             "task": _TASK,
@@ -101,7 +100,8 @@ class _Contest:
             "device": roofline.timing.device.description,
             "kernel": self._holder_text,
             "configuration": roofline.timing.configuration,
-            "launch": read_text(description.path),
+            "launch": _LONE_LAUNCH if is_lone else read_text(description.path),
+            "launched_as": str(roofline.timing.shape),
             "reference": read_text(description.path.parent / description.reference),
             "sizes": roofline.timing.sizes,
             "best_ms": self.outcome.best_ms,
@@ -124,7 +124,10 @@ class _Contest:
         """Time the user's kernel and the one that is kept side by side, if they have not met."""
         outcome = self.outcome
         if outcome.tried - len(outcome.rejections) > 1:
-            outcome.default_ms, outcome.best_ms = map(statistics.median, self._race(self._own, self._holder))
+            try:
+                outcome.default_ms, outcome.best_ms = map(statistics.median, self._race(self._own, self._holder))
+            except FAILURES as error:
+                warn_user(f"{outcome.file} or your own kernel fails at times: {error}")
 
     def _error_of(self, text: str) -> str | None:
         own = self._file.source.path
@@ -153,14 +156,14 @@ class _Contest:
         self._holder, self._holder_text = proposal, text
         return None
 
-    def _suits_own(self, sizes: dict[str, int]) -> bool:
+    def _suits_own(self, sizes: dict[str, float]) -> bool:
         try:
             self._check(Contender({}), sizes)
         except FAILURES:
             return False
         return True
 
-    def _check(self, contender: Contender, sizes: dict[str, int]) -> None:
+    def _check(self, contender: Contender, sizes: dict[str, float]) -> None:
         limit = _COMPILING_SECONDS + 2 * self._timeout
         self._trials.call(Trials.check, contender, sizes, self._timeout, seconds=limit)
 

@@ -85,7 +85,7 @@ class Trials:
     def sizes(self) -> dict[str, float]:
         return self._problem.sizes
 
-    def check(self, contender: Contender, sizes: Mapping[str, int], timeout: float) -> None:
+    def check(self, contender: Contender, sizes: Mapping[str, float], timeout: float) -> None:
         """Validate a user's kernel on two sets of data that nobody could foresee, with these sizes changed.
 
         The second run finds the first one's results in its outputs, as a timed run does.

@@ -30,6 +30,7 @@ class Outcome:
     best_ms: float | None = None
     configuration: Knobs = field(default_factory=dict)
     is_kept: bool = False
+    has_dropped: bool = False  # a stored winner that is wrong or slow now
     tried: int = 0  # apart from the default
     rejections: list[Rejection] = field(default_factory=list)
     candidates: int | None = None  # all that could be tried
