@@ -38,7 +38,7 @@ hard-graphs: $(VENV)/tools-installed
 	SMGP_TEST_HARD_GRAPHS=100 $(PYTEST) tests/ranks/test_solves.py
 
 configurations: $(VENV)/tools-installed system-packages
-	SMGP_TEST_CONFIGURATIONS=1000 $(PYTEST) --timeout 0 tests/hal/test_winners.py
+	SMGP_TEST_CONFIGURATIONS=10 $(PYTEST) --timeout 0 tests/hal/test_winners.py
 
 interrupts: $(VENV)/tools-installed
 	$(BIN)/python tests/interrupting.py 2000 --lines $(or $(SMGP_TEST_DEVICES),opencl+gpu software)

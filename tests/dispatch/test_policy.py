@@ -142,8 +142,8 @@ def test_imports_and_small_calls_load_no_device_library():
 @pytest.mark.parametrize(
     ("operation", "settings", "cause"),
     [
-        ("softmax", {}, "one of matmul, spmm"),
-        (product, {}, "one of matmul, spmm"),
+        ("softmax", {}, "one of matmul, matmul_relu, spmm"),
+        (product, {}, "one of matmul, matmul_relu, spmm"),
         ("matmul", {"policy": "fastest"}, "benchmark or order_probe"),
         ("matmul", {"prefer": "metal"}, "no device 'metal'"),
         ("matmul", {"prefer": "opencl:first"}, "no device 'opencl:first'"),

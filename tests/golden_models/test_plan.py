@@ -111,7 +111,7 @@ def test_the_large_cases_take_the_kernels_that_gpus_keep_for_real_work(language)
     shapes = [(len(case.arrays["x"]), len(case.arrays["weights"]), case.window) for case in cases(Op.CONV2D)]
     assert {type(conv.choose(Format.FLOAT32, *shape, gpu)) for shape in shapes} == {conv.Columns, conv.Tiles}
     (step,) = cases(Op.SPARSE_STEP)
-    assert sparse.choose(Format.FLOAT32, *step.shape("x"), 4, gpu).reorders
+    assert sparse.choose(Format.FLOAT32, sparse.Step(step.op, *step.shape("x"), 0, 4), gpu).reorders
 
 
 def test_one_chain_is_longer_than_the_ring():

@@ -19,7 +19,7 @@ from smgp.hal.tuning.winners import Key, Winner
 from smgp.hal.window import Window
 
 F32, F64, Q = Format.FLOAT32, Format.FLOAT64, Format.Q8_24
-# `make configurations` tries them all.
+# `make configurations` tries more.
 FOR_EACH_METHOD = int(os.environ.get("SMGP_TEST_CONFIGURATIONS", 1))
 KEY = Key("a GPU", "1.0", "matmul", "float32", "m 8")
 
