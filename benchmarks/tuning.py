@@ -26,6 +26,7 @@ CASES = [
     "matmul float64",
     "matmul q8.24 512",
     "matmul_relu float32",
+    "spmm float32",
     "spmm float32 width=16",
     "conv2d float32",
     "vector_add float32",
