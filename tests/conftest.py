@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 from support import CARD_VARIANTS, CARDS, DEVICES, GPU_STYLE, ROOT, TEST_EXECUTORS, take_gpu_paths
 
+from smgp.cli import output
 from smgp.executors import HWExecutor, SoftwareExecutor
 from smgp.executors.operators.laplacian import Laplacian
 from smgp.executors.solvers import dense, lowest
@@ -39,6 +40,12 @@ def _no_device_settings(monkeypatch, decisions_folder):
         monkeypatch.delenv(variable)
     monkeypatch.setenv("SMGP_DECISIONS", str(decisions_folder / f"{uuid.uuid4().hex}.json"))
     monkeypatch.setenv("SMGP_WINNERS", str(decisions_folder / f"{uuid.uuid4().hex}.json"))
+
+
+@pytest.fixture(autouse=True)
+def _no_progress_lines(monkeypatch):
+    """On a busy machine they would get into the stderr that tests compare."""
+    monkeypatch.setattr(output, "_QUIET_SECONDS", 3600)
 
 
 @pytest.fixture(scope="session")

@@ -84,6 +84,10 @@ BAD_FILES = {
 }
 
 
+def without_progress(errors):
+    return re.sub(r".*\(\d+ s\)\n", "", errors)
+
+
 def command(*arguments, block_characters=None):
     """The exit status, and what is printed, without the time taken."""
     from smgp.cli.app import main
@@ -96,7 +100,7 @@ def command(*arguments, block_characters=None):
             main()
     finally:
         sys.argv, reading._BLOCK_CHARACTERS = given, block
-    return exit_.value.code, out.getvalue(), re.sub(r".*\(\d+ s\)\n", "", errors.getvalue())
+    return exit_.value.code, out.getvalue(), without_progress(errors.getvalue())
 
 
 def written(folder, name, content, *options):
@@ -213,12 +217,12 @@ def launched(*arguments, count=2, **environment):
 def test_under_mpiexec(tmp_path):
     arguments = written(tmp_path, "g.txt", "1 2\n2 3\n")
     shared, copies = launched(*arguments, "--mpi", "--json"), launched(*arguments)
-    assert (shared.returncode, shared.stderr) == (0, "")
+    assert (shared.returncode, without_progress(shared.stderr)) == (0, "")
     assert json.loads(shared.stdout)["eigenvalues"] == pytest.approx([0, 1, 2])
     assert copies.stderr.count("warning: 2 copies were started") == 1
     failed = launched(*written(tmp_path, "g.txt", PLAIN + "1 2 -1\n"), "--mpi", count=3)
     assert (failed.returncode, failed.stdout) == (2, "")
-    assert re.fullmatch(r"smgp: error: .*line 1201: the weight -1 is negative.*\n", failed.stderr)
+    assert re.fullmatch(r"smgp: error: .*line 1201: the weight -1 is negative.*\n", without_progress(failed.stderr))
 
 
 def test_another_librarys_mpiexec_or_no_library(tmp_path):
