@@ -43,7 +43,11 @@ def _report(outcome: Outcome, known: dict[str, Any]) -> Report:
         if is_search
         else {"file": outcome.file and str(outcome.file), "shapes": outcome.shapes}
     )
-    tried = f"of {outcome.candidates:,} other configurations" if is_search else f"proposed, each at {outcome.shapes} sets of sizes"
+    tried = (
+        f"of {outcome.candidates:,} other configurations"
+        if is_search
+        else f"proposed, each at {outcome.shapes} sets of sizes"
+    )
     rows = [("Sizes", sizes_text(timing)), ("Tried", f"{outcome.tried} {tried}; {len(outcome.rejections)} rejected")]
     if outcome.default_ms is not None and outcome.best_ms is not None:
         rows.append(("Default", f"{figure(outcome.default_ms)} ms" + _with(timing.configuration)))
