@@ -147,10 +147,12 @@ def test_every_tile(device, monkeypatch, format, tile):
     """Over several tiles each way; with results in whole packs or not; whole or in parts; in one launch or several."""
     for side, part_stages, padded, most_pixels in ((10, 99, False, 999), (9, 99, False, 999), (10, 4, True, 300)):
         plan = config.Plan(tile, 8, -(-24 * 9 // tile.depth), part_stages)
-        monkeypatch.setattr(config, "_plan", lambda *_, plan=plan: plan)
+        planned = replace(config.SPACE, default=lambda *launch, plan=plan: config.choose(*launch)._replace(plan=plan))
+        monkeypatch.setattr(launching, "SPACE", planned)
         monkeypatch.setattr(config, "_MAX_PIXELS", most_pixels)
         shapes = (4, 24, side, side), (tile.filters + 3, 24, 3, 3)
         assert_golden(device, drawn(format, *shapes, 1, 1, side == 10, padded=padded))
+        assert device.latest_choice[1] == config.Tiles(plan, min(4, most_pixels // side**2))
 
 
 @on_gpu_kernels
