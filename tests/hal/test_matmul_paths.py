@@ -46,6 +46,34 @@ def byte_products(device):
     return calls
 
 
+@pytest.fixture
+def float_products(device):
+    """The float products asked of the BLAS. NumPy stands in for it on a device that has none."""
+    runtime, transfers, calls = device.runtime, device._transfers, []
+
+    def matrix(array, start, shape, dtype, transposed=False):
+        """The span of memory that a matrix lies in, and the matrix as a view of that."""
+        rows, cols = shape[::-1] if transposed else shape
+        span = transfers.download(array.memory, start * dtype.itemsize, (rows - 1) * array.stride + cols, dtype)
+        view = np.lib.stride_tricks.as_strided(span, (rows, cols), (array.stride * dtype.itemsize, dtype.itemsize))
+        return span, view.T if transposed else view
+
+    @threadpool_limits.wrap(1)
+    def numpy_gemm(call):
+        dtype = call.format.storage
+        for turn in range(call.repeats):
+            starts = [x.offset + turn * step for x, step in zip((call.a, call.b, call.out), call.steps, strict=True)]
+            _, a = matrix(call.a, starts[0], (call.rows, call.terms), dtype, call.transpose_a)
+            _, b = matrix(call.b, starts[1], (call.terms, call.cols), dtype, call.transpose_b)
+            span, out = matrix(call.out, starts[2], (call.rows, call.cols), dtype)
+            out[:] = call.alpha * (a @ b) + (call.beta * out if call.beta else 0)
+            transfers.upload(call.out.memory, starts[2] * dtype.itemsize, span, dtype)
+
+    gemm = runtime.gemm or numpy_gemm
+    runtime.gemm = lambda call: (calls.append(call), gemm(call))
+    return calls
+
+
 def product_case(format, draw, shape, options="", with_z=True, **fields):
     rows, terms, cols = shape
     a, b = draw((rows, terms)), draw((terms, cols))
@@ -80,6 +108,25 @@ def assert_matches(device, case):
 def test_limbs_give_the_golden_bits(device, byte_products, format, shape, options, fields):
     assert_matches(device, product_case(format, extreme_words, shape, options, **fields))
     assert byte_products
+
+
+@pytest.mark.parametrize("hal", [x for x in DEVICES if x != "model" and f"{x}+gpu" not in DEVICES], indirect=True)
+@pytest.mark.parametrize("format", [Format.FLOAT32, Format.FLOAT64])
+@pytest.mark.parametrize(("terms", "parts"), [(70, [1]), (1024, [2]), (1100, [2, 1])])
+class TestBlas:
+    def test_matmul(self, device, float_products, format, terms, parts):
+        def draw(shape):
+            return normal_floats(shape).astype(format.storage)
+
+        for options, fields in (("", {"padded": True}), ("transpose_a transpose_b subtract", {"in_place": "z"})):
+            assert_matches(device, product_case(format, draw, (171, terms, 163), options, **fields))
+        assert [call.repeats for call in float_products] == 2 * parts
+
+    def test_matmul_relu(self, device, float_products, format, terms, parts):
+        shapes = {"a": (171, terms), "b": (terms, 163), "out": (171, 163)}
+        arrays = {name: normal_floats(shape).astype(format.storage) for name, shape in shapes.items()}
+        assert_matches(device, Case(Op.MATMUL_RELU, format, arrays, padded=True))
+        assert [call.repeats for call in float_products] == parts
 
 
 @pytest.mark.parametrize("shape", [(21_000, 160, 160), (80, 90_000, 80)])
