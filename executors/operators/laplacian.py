@@ -108,7 +108,7 @@ def host_laplacian(arrays: Arrays, adjacency: sp.csr_array, normalized: bool) ->
     weights, graph, scale = graphs.prepare(adjacency, normalized, arrays.team)
     nodes, factor = graph.nodes.placed, graphs.edge_scale(graph, normalized, arrays.format)
     weights = graph.nodes.placed_matrix(weights)
-    degrees = graph.degrees if graph.nodes.moved is None else graph.nodes.moved.forward(graph.degrees)
+    degrees = graph.nodes.placed_values(graph.degrees)
     upload = partial(arrays.upload_sparse_share, nodes, nodes)
     edges = upload(weights * factor, 1.0) if factor else None
     if not normalized:

@@ -162,7 +162,7 @@ class MpiArrays(Arrays):
         self.stats.host["random"] += 1
         rows, cols = out.shape
         values = uniform_numbers(seed, (rows.own, cols), rows.first) * (amplitude / 2**23)
-        self.store(out, values if rows.moved is None else rows.moved.forward(values))
+        self.store(out, rows.placed_values(values))
 
     def steps(self, matrix: Sparse, out: Block, x: Block, step: Step, count: int, on_step: Callable[[], None]) -> None:
         target, source = out.own, x.own

@@ -98,6 +98,10 @@ class Rows(int):
         cols = cols.astype(index_type(width), copy=False)
         return sp.csr_array((route.send(values), (route.rows, route.send(cols))), (self.own, int(width)))
 
+    def placed_values(self, values: Array) -> Array:
+        """From a value for each of its own rows, one for each of its placed rows."""
+        return values if self.moved is None else self.moved.forward(values)
+
     def placed_matrix(self, matrix: sp.csr_array) -> sp.csr_array:
         """Its placed rows of a square matrix, with the columns numbered as they are placed."""
         if self.moved is None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from smgp.executors.operators.graphs import weight_problem
+from smgp.executors.ranks.rows import index_type
 from smgp.hal.formats import Array
 
 Strings = Any  # an Arrow array of strings
@@ -156,7 +157,7 @@ def parse_positions(lines: Places, text: Strings, count: int, what: str) -> Arra
     lines.refuse(pc.or_(pc.invert(pc.ascii_is_decimal(text)), pc.greater(pc.binary_length(text), 18)), problem)
     numbers = np.asarray(text.cast(pa.int64()))
     lines.refuse((numbers < 1) | (numbers > count), problem)
-    return np.asarray(numbers - 1, np.int32 if count < 2**31 else np.int64)
+    return np.asarray(numbers - 1, index_type(count))
 
 
 def parse_numbers(lines: Places, text: Strings, what: str) -> Array:
