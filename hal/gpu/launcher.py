@@ -39,7 +39,8 @@ def source_of(file: str, format: Format, **defines: object) -> str:
     return joined(defines, [DIALECT, *HEADERS, KERNEL_FILES[file]])
 
 
-def joined(defines: Mapping[str, object], files: Iterable[Path]) -> str:
+def joined(defines: Mapping[str, object], files: Iterable[Path] = ()) -> str:
+    """A #define for each, and then the files' text."""
     header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
     return header + "".join(path.read_text() for path in files)
 

@@ -7,7 +7,7 @@ import statistics
 from collections import Counter
 from typing import Any
 
-from smgp.cli.output import Report, figure, knobs_text, table
+from smgp.cli.output import Report, assignments, figure, table
 from smgp.executors.dispatch import decisions, devices, settings
 from smgp.executors.dispatch.decisions import Candidate, Decision
 from smgp.executors.dispatch.settings import FUNCTION
@@ -39,7 +39,7 @@ def list_report() -> Report:
 def _winner_row(winner: winners.Winner) -> tuple[str, ...]:
     key, gain = winner.key, f"{winner.default_ms / winner.best_ms:.2f}" if winner.best_ms else "-"
     subject = key.operation, key.kernel or "built in", key.format, key.shape_class, key.device, key.driver
-    return *subject, gain, knobs_text(winner.configuration)
+    return *subject, gain, assignments(winner.configuration)
 
 
 def clear_report(only: str | None) -> Report:

@@ -81,8 +81,8 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def knobs_text(knobs: Mapping[str, object]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in knobs.items())
+def assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
 def figure(value: float) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from smgp.cli.output import Report, figure, knobs_text, table
-from smgp.cli.workbench import run_reporting, sizes_text, title_of
+from smgp.cli.output import Report, assignments, figure, table
+from smgp.cli.workbench import run_reporting, title_of
 from smgp.hal.tuning import winners
 from smgp.workbench.request import Request
 from smgp.workbench.tuning.proposals import propose
@@ -48,21 +48,24 @@ def _report(outcome: Outcome, known: dict[str, Any]) -> Report:
         if is_search
         else f"proposed, each at {outcome.shapes} sets of sizes"
     )
-    rows = [("Sizes", sizes_text(timing)), ("Tried", f"{outcome.tried} {tried}; {len(outcome.rejections)} rejected")]
+    rows = [
+        ("Sizes", assignments(timing.sizes)),
+        ("Tried", f"{outcome.tried} {tried}; {len(outcome.rejections)} rejected"),
+    ]
     if outcome.default_ms is not None and outcome.best_ms is not None:
         rows.append(("Default", f"{figure(outcome.default_ms)} ms" + _with(timing.configuration)))
         if outcome.is_kept:
             gain = f"{figure(outcome.best_ms)} ms, {outcome.default_ms / outcome.best_ms:.2f} times as fast"
             rows.append(("Best", gain + _with(outcome.configuration)))
     rejections = [
-        f"- {knobs_text(which) if isinstance(which, dict) else f'Proposal {which}'}: {_one_line(error)}"
+        f"- {assignments(which) if isinstance(which, dict) else f'Proposal {which}'}: {_one_line(error)}"
         for which, error in outcome.rejections[:_SHOWN_REJECTIONS]
     ]
     return Report(facts, [title_of(timing, known), *table(rows), *rejections, _ending(outcome, known)])
 
 
 def _with(knobs: winners.Knobs | None) -> str:
-    return f", with {knobs_text(knobs)}" if knobs else ""
+    return f", with {assignments(knobs)}" if knobs else ""
 
 
 def _one_line(error: str) -> str:

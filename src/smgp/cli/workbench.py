@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from smgp.cli.output import Activity, Report, check_destination, figure, knobs_text, table
+from smgp.cli.output import Activity, Report, assignments, check_destination, figure, table
 from smgp.hal.user_warnings import warn_user
 from smgp.workbench import scaffold
 from smgp.workbench.advice import advise
@@ -37,7 +37,7 @@ def init_report(request: Request, folder: Path, built_in: bool, triton: bool) ->
     if built_in:
         with Activity(f"Lowering {operator}"):
             files, facts["configuration"], notes = lowered(request, lambda *_, **__: None)
-        facts["notes"], notes = notes, [f"Configuration: {knobs_text(facts['configuration'])}", *notes]
+        facts["notes"], notes = notes, [f"Configuration: {assignments(facts['configuration'])}", *notes]
         given = {"--device": request.device, "--format": request.format}
         place += "".join(f" {option} {shlex.quote(value)}" for option, value in given.items() if value)
     paths = scaffold.write_files(files, folder)
@@ -81,10 +81,6 @@ def title_of(timing: Timing, known: dict[str, Any]) -> str:
     return f"{timing.operator} ({known['source'] or 'built in'}) on {known['device']} in {timing.format}"
 
 
-def sizes_text(timing: Timing) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in timing.sizes.items())
-
-
 def _report(request: Request, plot: Path | None, result: Timing | Roofline, known: dict[str, Any]) -> Report:
     timing = result.timing if isinstance(result, Roofline) else result
     title, facts, rows, advice = title_of(timing, known), known | _timing_facts(timing), _timing_rows(timing), []
@@ -121,9 +117,9 @@ def _timing_facts(timing: Timing) -> dict[str, Any]:
 
 
 def _timing_rows(timing: Timing) -> list[tuple[str, str]]:
-    rows = [("Sizes", sizes_text(timing)), *([("Launch", str(timing.shape))] if timing.shape else [])]
+    rows = [("Sizes", assignments(timing.sizes)), *([("Launch", str(timing.shape))] if timing.shape else [])]
     if timing.configuration:
-        rows.append(("Tuned" if timing.is_tuned else "Default", knobs_text(timing.configuration)))
+        rows.append(("Tuned" if timing.is_tuned else "Default", assignments(timing.configuration)))
     if not timing.times_ms:
         return [*rows, ("Time", "none: with no GPU for it, it ran in Triton's interpreter")]
     times = ", ".join(f"p{share} {figure(timing.percentile(share))} ms" for share in _PERCENTILES)

@@ -12,6 +12,7 @@ from smgp.hal.device import Counters, Device
 from smgp.hal.errors import DeviceTimeoutError
 from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.device import GpuDevice
+from smgp.hal.gpu.launcher import joined
 from smgp.hal.gpu.runtimes.base import Launch, Memory, Runtime
 from smgp.workbench.compiling import portable_prelude
 from smgp.workbench.description import TEMPLATES
@@ -166,5 +167,5 @@ def stream(runtime: Runtime, name: str, arrays: list[Memory], size: int) -> Laun
 
 
 def probe_source(on_cpu: bool) -> str:
-    header = f"#define PACK {'float16' if on_cpu else 'float4'}\n"
-    return portable_prelude(Format.FLOAT32) + header + (TEMPLATES / "memory_probes.cl").read_text()
+    macros = {"PACK": "float16" if on_cpu else "float4"}
+    return portable_prelude(Format.FLOAT32) + joined(macros, [TEMPLATES / "memory_probes.cl"])

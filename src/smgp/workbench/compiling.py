@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from smgp.hal.formats import Format
-from smgp.hal.gpu.launcher import DIALECT
+from smgp.hal.gpu.launcher import DIALECT, joined
 from smgp.workbench.source import STD, Source, blank
 
 _DEVICE_HEADERS = r"cuda_(?:fp|bf|pipeline)|cuda/|cub/|mma|cooperative_groups|hip/hip_(?:fp|bf)"
@@ -56,7 +56,7 @@ def complaints(source: Source, format: Format, message: str) -> str:
 
 def _prelude(source: Source, format: Format) -> str:
     definitions = {None: portable_prelude(format), "cuda": _STANDARD_NAMES, "opencl": ""}[source.language]
-    definitions += "".join(f"#define {name} {value}\n" for name, value in source.added_macros.items())
+    definitions += joined(source.added_macros)
     return f"{definitions}#line 1 {json.dumps(source.path.name, ensure_ascii=False)}\n"
 
 

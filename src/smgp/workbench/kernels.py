@@ -85,9 +85,8 @@ class CompiledProgram(Program):
         parameters = source.parameters(name, self._format, aliases, absent)
         if unknown := step.arguments.keys() - {parameter.name for parameter in parameters}:
             raise KernelError(f"{description.path} has an argument {min(unknown)}, but {name} has no such parameter")
-        passed: dict[str, formulas.Formula] = {**lone.match(description, parameters)} if self._is_lone else {}
-        if not self._is_lone:
-            passed = {parameter.name: parameter.name for parameter in parameters} | step.arguments
+        by_name = {parameter.name: parameter.name for parameter in parameters} | step.arguments
+        passed: Mapping[str, formulas.Formula] = lone.match(description, parameters) if self._is_lone else by_name
         arguments = [
             self._argument(name, each, passed.get(each.name), each.name in step.arguments) for each in parameters
         ]

@@ -14,6 +14,7 @@ from smgp.hal.descriptors import describe
 from smgp.hal.device import Device, DeviceInfo
 from smgp.hal.formats import WORD_BYTES, Format
 from smgp.hal.gpu.device import GpuDevice
+from smgp.hal.gpu.launcher import joined
 from smgp.hal.gpu.runtimes.base import GROUP_SIZE
 from smgp.hal.isa import Batch, Op, View
 from smgp.workbench.clocks import CPU_STREAM_BYTES, SHARE_OF_MEMORY, Clock, Work, stream, stream_bytes
@@ -167,5 +168,4 @@ def arithmetic_source(format: Format, width: int, repeats: int) -> str:
     scalar = "u64" if format.is_fixed else "double" if format is Format.FLOAT64 else "float"
     vector = scalar if width == 1 else f"{'ulong' if format.is_fixed else scalar}{width}"
     macros = {"SCALAR": scalar, "VECTOR": vector, "CHAINS": _CHAINS, "REPEATS": repeats, "FIXED": int(format.is_fixed)}
-    header = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-    return portable_prelude(format) + header + (TEMPLATES / "arithmetic_probe.cl").read_text()
+    return portable_prelude(format) + joined(macros, [TEMPLATES / "arithmetic_probe.cl"])

@@ -14,7 +14,6 @@ from smgp.workbench.built_in import BuiltIn
 from smgp.workbench.errors import NotStartedError
 from smgp.workbench.isolation import Progress
 from smgp.workbench.locating import is_built_in
-from smgp.workbench.problem import Problem
 from smgp.workbench.request import Request
 from smgp.workbench.roofline import Roofline, Timing
 from smgp.workbench.subjects import Contender, Run, Subject
@@ -45,7 +44,7 @@ class Trials:
         return Survey(*self._subject.space(), timing)
 
     def timing(self, contender: Contender) -> Timing:
-        run = self._validated(contender, self._problem)
+        run = self._validated(contender)
         timing = timing_of(self._subject, run, _FEWEST_RUNS)
         run.buffers.free()
         return timing
@@ -55,7 +54,7 @@ class Trials:
 
     def time(self, contender: Contender, best_ms: float) -> float | None:
         """Validate it, and return the median of a few runs; None in Triton's interpreter."""
-        subject, run = self._subject, self._validated(contender, self._problem)
+        subject, run = self._subject, self._validated(contender)
         times: list[float] = []
         start, cold = time.monotonic(), is_cold(run, subject.clock)
         subject.progress(f"Timing on {subject.device_name}")
@@ -105,5 +104,5 @@ class Trials:
             run.buffers.check()
         run.buffers.free()
 
-    def _validated(self, contender: Contender, problem: Problem) -> Run:
-        return self._subject.validated(self._subject.program(contender, self._subject.values), problem)
+    def _validated(self, contender: Contender) -> Run:
+        return self._subject.validated(self._subject.program(contender, self._subject.values), self._problem)
