@@ -16,10 +16,11 @@ NUMBERS, FLOATS = (F32, F64, FIXED), (F32, F64)
 CPU_FILES = {"conv_strips", "panels", "sparse_rows"}
 
 
-def compiler_errors(source):
+def compiler_errors(source, *options):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 0, [])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+    # Not bytes: those of length one are shared by the whole interpreter, and NVRTC writes to this.
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(program)
     return log.decode() if status else None

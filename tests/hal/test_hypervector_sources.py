@@ -1,7 +1,7 @@
 """The hypervector kernels are valid CUDA, down to the machine code of the GPUs that take each path."""
 
 import pytest
-from cuda.bindings import nvrtc
+from kernel_variants import compiler_errors
 
 from smgp.hal.formats import Format
 from smgp.hal.gpu.launcher import source_of
@@ -20,9 +20,4 @@ VARIANTS = [{"PACK": 4, "MINIMA": 1}, {"PACK": 1, "MINIMA": 0}]
     ],
 )
 def test_kernels_compile(file, defines, architecture):
-    _, program = nvrtc.nvrtcCreateProgram(source_of(file, Format.BITS, **defines).encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [f"--gpu-architecture=sm_{architecture}".encode()])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    assert not status, log.decode()
+    assert compiler_errors(source_of(file, Format.BITS, **defines), f"--gpu-architecture=sm_{architecture}") is None
