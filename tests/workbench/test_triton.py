@@ -1,14 +1,18 @@
 """Triton kernels. Triton decides as it is imported whether to interpret, so they always run in a child process."""
 
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support import DEVICES, run_python
 
 from smgp.hal.tuning import winners
 from smgp.workbench.description import OPERATORS
 from smgp.workbench.scaffold import triton_files, write_files
+from smgp.workbench.triton_kernels import _import_triton
 
 pytestmark = pytest.mark.slow
 PLACES = ["interpreter", *(name for name in DEVICES if name in ("cuda", "hip"))]
@@ -112,6 +116,18 @@ def test_the_commands_without_a_gpu(smgp):
     assert "is Triton, which opencl does not compile" in smgp("bench d --device opencl")[2]
     Path("lone.py").write_text(Path("d/kernel.py").read_text())
     assert "needs its own launch.toml" in smgp("bench lone.py")[2]
+
+
+def test_an_interpreter_that_fails_with_this_numpy_is_not_blamed_on_the_kernel(monkeypatch):
+    for name in ("torch", "triton"):
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(__version__="3.6.0+git1a2b3c4"))
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    monkeypatch.setattr(np, "__version__", "2.4.0")
+    with pytest.raises(ValueError, match=r"fails with NumPy 2\.4\.0; install Triton 3\.7"):
+        _import_triton(is_interpreted=True)
+    assert _import_triton(is_interpreted=False) is sys.modules["torch"]
+    monkeypatch.setattr(np, "__version__", "2.3.5")
+    assert _import_triton(is_interpreted=True) is sys.modules["torch"]
 
 
 def test_a_kernel_that_hangs_in_the_interpreter(smgp):

@@ -137,7 +137,13 @@ def _import_triton(is_interpreted: bool) -> Any:
     os.environ["TRITON_INTERPRET"] = str(int(is_interpreted))
     try:
         torch = importlib.import_module("torch")
-        importlib.import_module("triton")
+        version = importlib.import_module("triton").__version__
     except ImportError as error:
         raise ValueError(f"Triton kernels need SMGPU's `triton` extra ({error})") from None
+    if is_interpreted and _release(version) < (3, 7) and _release(np.__version__) >= (2, 4):
+        raise ValueError(f"the interpreter of Triton {version} fails with NumPy {np.__version__}; install Triton 3.7")
     return torch
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
