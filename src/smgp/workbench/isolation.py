@@ -36,6 +36,7 @@ class Isolated(Generic[S]):
         self._child: BaseProcess | None = None
 
     def __enter__(self) -> Isolated[S]:
+        self._start()
         return self
 
     def __exit__(self, *_: object) -> None:

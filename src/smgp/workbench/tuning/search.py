@@ -48,7 +48,6 @@ class _Search:
 
     def __init__(self, trials: Isolated[Trials], request: Request) -> None:
         self._trials = trials
-        trials.call(Trials.sizes)  # starts the process, which is no part of a trial's time
         start = time.monotonic()
         self._key, self._configurations, timing = trials.call(Trials.survey)
         self._patience = max(_PATIENCE * (time.monotonic() - start), _LEAST_PATIENCE_SECONDS)

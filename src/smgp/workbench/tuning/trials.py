@@ -81,9 +81,6 @@ class Trials:
         buffers.free()
         return [each[1:] for each in times]  # the first round may compile
 
-    def sizes(self) -> dict[str, float]:
-        return self._problem.sizes
-
     def check(self, contender: Contender, sizes: Mapping[str, float], timeout: float) -> None:
         """Validate a user's kernel on two sets of data that nobody could foresee, with these sizes changed.
 
