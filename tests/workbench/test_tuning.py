@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from itertools import product
 from types import SimpleNamespace
 
@@ -10,8 +11,10 @@ import pytest
 
 from smgp import HWExecutor
 from smgp.hal.formats import Format
+from smgp.hal.gpu.launcher import Recording
 from smgp.hal.tuning import winners
 from smgp.workbench.built_in import BuiltIn
+from smgp.workbench.clocks import EventClock
 from smgp.workbench.errors import KernelError
 from smgp.workbench.request import Request
 from smgp.workbench.subjects import Contender
@@ -154,6 +157,14 @@ def test_executors_use_a_built_ins_winner(gpu):
     with HWExecutor(gpu) as executor:
         np.testing.assert_allclose(executor.matmul(a, b), a @ b, rtol=1e-5)
         assert executor.hal.back_end.latest_choice[1].knobs == last
+
+
+def test_a_built_in_is_charged_for_the_hosts_time_to_launch_it(gpu, monkeypatch):
+    replay = Recording.replay
+    monkeypatch.setattr(Recording, "replay", lambda recording: time.sleep(0.01) or replay(recording))
+    monkeypatch.setattr(EventClock, "time", lambda _, work, cold=False: (work(), 0.5)[1])  # the device's time alone
+    trials = Trials(Request("relu", gpu, sizes=("64",)), ignore)
+    assert min(*trials.race([Contender({})], 2)[0], trials.time(Contender({}), math.inf)) > 5
 
 
 def test_in_fixed_point_one_wrong_bit_rejects_a_configuration(gpu):

@@ -30,7 +30,7 @@ def measure(subject: Subject) -> Timing | Roofline:
     request = subject.request
     program = subject.program(Contender({} if request.untuned else None), subject.values)
     run = subject.validated(program, subject.pose(program, subject.values, request.seed))
-    timing = timing_of(subject, run, request.runs)
+    timing = timing_of(subject, run, subject.clock, request.runs)
     run.buffers.free()
     return on_roofline(timing, subject.clock, subject.progress) if request.with_roofline and timing.times_ms else timing
 
@@ -41,8 +41,8 @@ def is_cold(run: Run, clock: Clock) -> bool:
     return min(problem.footprint, problem.bytes) > clock.cache_bytes
 
 
-def timing_of(subject: Subject, run: Run, runs: int | None) -> Timing:
-    clock, (program, buffers, work), cold = subject.clock, run, is_cold(run, subject.clock)
+def timing_of(subject: Subject, run: Run, clock: Clock, runs: int | None) -> Timing:
+    (program, buffers, work), cold = run, is_cold(run, clock)
     subject.progress(f"Timing on {subject.device_name}")
     with subject.running(program):
         times = clock.sample(work, cold, runs) if subject.is_timed else []

@@ -26,6 +26,7 @@ _GROUP_BYTES = 4096  # how much of each array one work group of a memory benchma
 _BUDGET_SECONDS, _WARM_UP_SECONDS = 2.0, 0.05
 _FEWEST_RUNS, _MOST_RUNS = 5, 200
 _DELAY_STEPS = 100_000  # the delay kernel then runs for some hundreds of microseconds
+_QUEUE_MS, _MOST_QUEUED = 5.0, 50
 
 
 class Clock(ABC):
@@ -109,11 +110,14 @@ class EventClock(Clock):
         self._delay, self._nothing = (delay((1,), (1,), [cell, np.int32(steps)]) for steps in (_DELAY_STEPS, 0))
 
     def _time(self, work: Work, cold: bool) -> float:
-        runtime = self.device.runtime
         if cold:
             self._sweep_cache()
         # A delay kernel keeps the device busy while the host queues the work, so launch overhead is not timed.
         self._delay()
+        return self.between_events(work)
+
+    def between_events(self, work: Work) -> float:
+        runtime = self.device.runtime
         start = runtime.stamp()
         work()
         end = runtime.stamp()
@@ -145,6 +149,22 @@ class EventClock(Clock):
                 raise DeviceTimeoutError(f"it did not finish in {self.timeout:g} s")
             time.sleep(min(max(waited / 4, 3e-4), 0.05))
         self.device.wait()
+
+
+class QueueClock(Clock):
+    """The time of one run among several that are queued back to back. Launches count if the device must wait for them.
+
+    Work that is long enough to hide its launches runs only once.
+    """
+
+    def __init__(self, events: EventClock) -> None:
+        super().__init__(events.device)
+        self._events, self.cache_bytes = events, events.cache_bytes
+
+    def _time(self, work: Work, cold: bool) -> float:
+        alone = self._events.time(work, cold)
+        count = int(_QUEUE_MS / max(alone, _QUEUE_MS / _MOST_QUEUED))
+        return alone if count < 2 else self._events.between_events(lambda: [work() for _ in range(count)]) / count
 
 
 def clock_for(device: Device) -> Clock:

@@ -6,11 +6,13 @@ import secrets
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from smgp.hal.tuning.winners import Key, Knobs
 from smgp.workbench.bench import is_cold, on_roofline, timing_of
 from smgp.workbench.built_in import BuiltIn
+from smgp.workbench.clocks import Clock, EventClock, QueueClock
 from smgp.workbench.errors import NotStartedError
 from smgp.workbench.isolation import Progress
 from smgp.workbench.locating import is_built_in
@@ -39,13 +41,19 @@ class Trials:
         problem = subject.pose(subject.program(Contender({}), subject.values), subject.values, request.seed)
         self._problem = subject.by_golden_model(problem) if isinstance(subject, BuiltIn) else problem
 
+    @cached_property
+    def _clock(self) -> Clock:
+        """A built-in operation's configurations differ in their launches, which an executor also pays for."""
+        clock = self._subject.clock
+        return QueueClock(clock) if isinstance(self._subject, BuiltIn) and isinstance(clock, EventClock) else clock
+
     def survey(self) -> Survey:
         timing = self.timing(Contender({}))
         return Survey(*self._subject.space(), timing)
 
     def timing(self, contender: Contender) -> Timing:
         run = self._validated(contender)
-        timing = timing_of(self._subject, run, _FEWEST_RUNS)
+        timing = timing_of(self._subject, run, self._clock, _FEWEST_RUNS)
         run.buffers.free()
         return timing
 
@@ -56,11 +64,11 @@ class Trials:
         """Validate it, and return the median of a few runs; None in Triton's interpreter."""
         subject, run = self._subject, self._validated(contender)
         times: list[float] = []
-        start, cold = time.monotonic(), is_cold(run, subject.clock)
+        start, cold = time.monotonic(), is_cold(run, self._clock)
         subject.progress(f"Timing on {subject.device_name}")
         with subject.running(run.program):
             while subject.is_timed and len(times) < _MOST_RUNS:
-                times.append(subject.clock.time(run.work, cold))
+                times.append(self._clock.time(run.work, cold))
                 is_enough = len(times) >= _FEWEST_RUNS and time.monotonic() - start > _TRIAL_SECONDS
                 if is_enough or min(times) > _HOPELESS * best_ms:
                     break
@@ -77,7 +85,7 @@ class Trials:
         for turn in range(rounds + 1):
             for place in ((turn + step) % len(runs) for step in range(len(runs))):
                 with subject.running(runs[place].program):
-                    times[place].append(subject.clock.time(runs[place].work, is_cold(runs[place], subject.clock)))
+                    times[place].append(self._clock.time(runs[place].work, is_cold(runs[place], self._clock)))
         buffers.free()
         return [each[1:] for each in times]  # the first round may compile
 
