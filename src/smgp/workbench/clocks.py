@@ -159,7 +159,7 @@ class QueueClock(Clock):
 
     def __init__(self, events: EventClock) -> None:
         super().__init__(events.device)
-        self._events, self.cache_bytes = events, events.cache_bytes
+        self._events, self.cache_bytes, self.last_ms = events, events.cache_bytes, events.last_ms
 
     def _time(self, work: Work, cold: bool) -> float:
         alone = self._events.time(work, cold)

@@ -60,9 +60,9 @@ class Isolated(Generic[S]):
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._child, self._stage = context.Process(target=_serve, args=(*self._recipe, theirs)), "Starting"
-        self._child.start()
-        theirs.close()
         try:
+            self._child.start()
+            theirs.close()
             self._answer(None)
         except BaseException:
             self._stop()

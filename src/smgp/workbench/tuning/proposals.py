@@ -15,7 +15,7 @@ from smgp.hal.user_warnings import warn_user
 from smgp.workbench.advice import advise
 from smgp.workbench.description import read_text
 from smgp.workbench.isolation import Isolated, Progress
-from smgp.workbench.locating import is_built_in, locate
+from smgp.workbench.locating import KernelFile, is_built_in, locate
 from smgp.workbench.request import Request
 from smgp.workbench.roofline import Roofline
 from smgp.workbench.source import LANGUAGES
@@ -45,9 +45,12 @@ _COMPILING_SECONDS = 120.0
 def propose(request: Request, command: str, seconds: float, progress: Progress) -> Outcome:
     if is_built_in(request.target):
         raise ValueError(f"--propose needs a kernel's source; write it out with `smgp init {request.target} --builtin`")
+    file = locate(request)
+    if not os.access(file.source.path.parent, os.W_OK):
+        raise ValueError(f"a proposal is kept beside {file.source.path}, and that folder cannot be written")
     deadline = time.monotonic() + seconds
     with Isolated(Trials, request, progress) as trials, tempfile.TemporaryDirectory() as folder:
-        contest = _Contest(request, trials, Path(folder))
+        contest = _Contest(request, file, trials, Path(folder))
         outcome, repeats = contest.outcome, 0
         while repeats < _MOST_REPEATS:
             progress(f"Proposal {outcome.tried + 1}", is_heading=True)
@@ -72,10 +75,8 @@ def propose(request: Request, command: str, seconds: float, progress: Progress) 
 class _Contest:
     """The user's kernel, in its stored configuration, holds the title until a proposal beats it."""
 
-    def __init__(self, request: Request, trials: Isolated[Trials], folder: Path) -> None:
-        self._trials, self._folder, self._file = trials, folder, locate(request)
-        if not os.access(self._file.source.path.parent, os.W_OK):
-            raise ValueError(f"a proposal is kept beside {self._file.source.path}, and that folder cannot be written")
+    def __init__(self, request: Request, file: KernelFile, trials: Isolated[Trials], folder: Path) -> None:
+        self._trials, self._folder, self._file = trials, folder, file
         self._own = self._holder = Contender()
         self._holder_text = self._file.source.text
         if not (timing := trials.call(Trials.timing, self._own)).times_ms:
